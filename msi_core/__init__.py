@@ -1,0 +1,1 @@
+"""What both assays need. It knows neither slides nor reads."""

@@ -1,0 +1,79 @@
+"""Writes that either happen whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msi_core.errors import InputError
+
+DRAFT_PREFIX = ".draft-"
+
+
+def _draft_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}{path.suffix}")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a path, with the same suffix, that replaces `path` if the block succeeds."""
+    draft = _draft_beside(path)
+    try:
+        yield draft
+        _flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path, *, keep_old_as: Path | None = None) -> Iterator[Path]:
+    """Yield an empty folder that becomes `path` if the block succeeds.
+
+    Nothing is ever deleted: what is at `path` moves to `keep_old_as`, and without that,
+    `path` must be absent or empty.
+    """
+    if keep_old_as is None:
+        require_vacant(path)
+    draft = _draft_beside(path)
+    draft.mkdir()
+    try:
+        yield draft
+        for file in draft.rglob("*"):
+            if file.is_file():
+                _flush(file)
+        if keep_old_as is not None and path.exists():
+            keep_old_as.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(keep_old_as)
+        draft.replace(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def require_vacant(folder: Path) -> None:
+    """Refuse an output folder that holds anything. Call it before long work, not after."""
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        raise InputError(f"{folder} already exists; name a new folder, or move that one away")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic_file(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what killed writers left in `folder`. The caller must be its only writer."""
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()

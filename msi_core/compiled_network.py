@@ -1,0 +1,71 @@
+"""The CPU path: a bundle's ONNX graph, compiled by OpenVINO."""
+
+import functools
+import queue
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msi_core import telemetry
+from msi_core.bundle import FastPath, NetworkFiles, NetworkSpec
+
+telemetry.switch_off()
+import openvino  # noqa: E402
+
+
+@functools.cache
+def _core() -> Any:
+    return openvino.Core()
+
+
+def cpu_supports(path: FastPath) -> bool:
+    """Whether this CPU has instructions for a path. Emulated, it is slower than float32."""
+    capabilities = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return {"int8": "INT8", "bfloat16": "BF16"}[path] in capabilities
+
+
+class CompiledNetwork:
+    """One single-threaded stream for each caller, all at one batch shape.
+
+    So an item meets the same arithmetic whatever the thread count or its neighbours.
+    """
+
+    def __init__(
+        self,
+        files: NetworkFiles,
+        spec: NetworkSpec,
+        path: FastPath | Literal["float32"],
+        threads: int,
+    ) -> None:
+        self.numeric_path: str = path
+        self.batch_size = spec.cpu_batch
+        graph = _core().read_model(files.int8_graph if path == "int8" else files.float_graph)
+        graph.reshape([spec.cpu_batch, *spec.input_shape])
+        options = {
+            "INFERENCE_PRECISION_HINT": "bf16" if path == "bfloat16" else "f32",
+            "NUM_STREAMS": threads,
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_HYPER_THREADING": True,
+            # Pinned, every worker process would take the same first cores.
+            "ENABLE_CPU_PINNING": False,
+        }
+        compiled = _core().compile_model(graph, "CPU", options)
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for _ in range(threads):
+            self._idle.put(compiled.create_infer_request())
+
+    def __call__(self, items: NDArray[Any]) -> NDArray[np.float32]:
+        request = self._idle.get()
+        try:
+            outputs = []
+            for start in range(0, len(items), self.batch_size):
+                batch = items[start : start + self.batch_size]
+                slots = request.get_input_tensor().data
+                slots[: len(batch)] = batch
+                slots[len(batch) :] = 0
+                request.infer(share_outputs=True)
+                outputs.append(request.get_output_tensor().data[: len(batch)].astype(np.float32))
+            return np.concatenate(outputs)
+        finally:
+            self._idle.put(request)

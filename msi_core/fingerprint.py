@@ -1,0 +1,45 @@
+"""Identities made from content, for cache keys and seeds. Names and times play no part."""
+
+import hashlib
+import json
+from pathlib import Path
+
+_END_BYTES = 64 * 1024
+_SAMPLE_BYTES = 16 * 1024
+_SAMPLES = 16
+_WHOLE_UP_TO_BYTES = 2 * 1024 * 1024
+
+
+def digest(*parts: object) -> str:
+    """SHA-256 of any values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def seed_from(*parts: object) -> int:
+    """A seed that numpy and torch accept, fixed by `parts`."""
+    return int(digest(*parts)[:15], 16)
+
+
+def sha256_file(path: Path) -> str:
+    """SHA-256 of a whole file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint_file(path: Path) -> str:
+    """Identify a file of any size in about a millisecond.
+
+    It covers the size, both ends (where formats keep headers and indexes) and evenly spaced
+    samples. An edit that keeps the size and falls between the samples goes unseen.
+    """
+    size = path.stat().st_size
+    if size <= _WHOLE_UP_TO_BYTES:
+        return sha256_file(path)
+    spans = [(0, _END_BYTES), (size - _END_BYTES, _END_BYTES)]
+    spans += [(size * (i + 1) // (_SAMPLES + 1), _SAMPLE_BYTES) for i in range(_SAMPLES)]
+    hashed = hashlib.sha256(str(size).encode())
+    with path.open("rb", buffering=0) as file:
+        for offset, length in spans:
+            file.seek(offset)
+            hashed.update(file.read(length))
+    return hashed.hexdigest()

@@ -1,0 +1,35 @@
+"""Streams work through threads, for native code that releases the interpreter lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on; under a batch system, fewer than the machine has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_in_order(
+    work: Callable[[T], U], items: Iterable[T], *, threads: int, ahead: int | None = None
+) -> Iterator[U]:
+    """Like `map`, with at most `ahead` results in hand, so memory does not grow with `items`."""
+    ahead = ahead or 2 * threads
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[U]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

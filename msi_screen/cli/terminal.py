@@ -1,0 +1,63 @@
+"""What commands show. Markup is off, so that users' text stays text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+
+from msi_core.progress import Progress
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar for each stage in a terminal; in a log, a line for each tenth of a stage."""
+    display = bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(bar_width=24),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        bars.TextColumn("{task.fields[note]}", markup=False),
+        console=errors,
+        refresh_per_second=4,
+    )
+    tasks: dict[str, bars.TaskID] = {}
+    logged_tenths: dict[str, int] = {}
+
+    def draw(stage: str, done: int, total: int, note: str = "") -> None:
+        if stage not in tasks:
+            tasks[stage] = display.add_task(stage, total=total, note=note)
+        display.update(tasks[stage], completed=done, total=total, note=note)
+
+    def log(stage: str, done: int, total: int, note: str = "") -> None:
+        tenth = 10 * done // max(total, 1)
+        if logged_tenths.get(stage) != tenth:
+            logged_tenths[stage] = tenth
+            errors.print(f"{stage}: {done}/{total} {note}".rstrip())
+
+    if errors.is_terminal:
+        with display:
+            yield draw
+    else:
+        yield log
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows under their headings. None is blank, and numbers have three decimals."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in columns:
+        table.add_column(column, overflow="fold")
+    for row in rows:
+        table.add_row(*(_cell(value) for value in row))
+    console.print(table, soft_wrap=False)
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:.3f}" if isinstance(value, float) else str(value)

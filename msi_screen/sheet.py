@@ -1,0 +1,170 @@
+"""Reads a case sheet into cases."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from msi_core.errors import InputError, refuse_faults
+from msi_core.labels import read_label
+from msi_core.tables import Row, Table, is_missing, read_table
+from msi_screen.cases import Case, SlideEntry
+from wsi_msi.formats import SLIDE_SUFFIXES, slide_id_of
+
+COLUMNS = (
+    "case_id",
+    "slide",
+    "tiles",
+    "tumor_bam",
+    "normal_bam",
+    "label",
+    "mpp",
+    "patient_id",
+    "block",
+    "benign",
+    "tumor_percent",
+    "outside_result",
+    "outside_method",
+)
+
+_ALIASES = {
+    "tumour_bam": "tumor_bam",
+    "tumour_percent": "tumor_percent",
+    "case": "case_id",
+    "tumor_id": "case_id",  # MiMSI
+    "patient": "patient_id",  # STAMP
+    "filename": "slide",  # STAMP
+    "slide_id": "slide",  # CLAM
+}
+_YES = frozenset({"yes", "y", "true", "1", "x", "benign"})
+_NO = frozenset({"no", "n", "false", "0", "tumor", "tumour"})
+
+
+def read_sheet(
+    path: Path, *, columns: Mapping[str, str] | None = None, slide_folder: Path | None = None
+) -> list[Case]:
+    """The sheet's cases, in order. All its faults are reported at once.
+
+    Args:
+        columns: The sheet's own header for any of `COLUMNS`.
+        slide_folder: Where to look for slides that the sheet names without a path or an
+            extension, as STAMP's and CLAM's tables do. By default, beside the sheet.
+    """
+    own = {header: name for name, header in (columns or {}).items()}
+    others = {header: name for header, name in _ALIASES.items() if name not in own.values()}
+    table = read_table(path, COLUMNS, aliases=own | others)
+    id_column = "case_id" if "case_id" in table.columns else "patient_id"
+    if id_column not in table.columns:
+        raise InputError(f"{path} has no case_id column; it has: {', '.join(table.columns)}")
+    if not table.rows:
+        raise InputError(f"{path} has a header but no cases")
+    reader = _CaseReader(table, slide_folder)
+    rows_by_case: dict[str, list[Row]] = {}
+    for row in table.rows:
+        if row[id_column]:
+            rows_by_case.setdefault(row[id_column], []).append(row)
+        else:
+            reader.faults.append(f"row {row.line} has no {id_column}")
+    cases = [reader.case(case_id, rows) for case_id, rows in rows_by_case.items()]
+    refuse_faults(path, reader.faults)
+    return cases
+
+
+class _CaseReader:
+    """Builds each case from its rows, and gathers faults as it goes."""
+
+    def __init__(self, table: Table, slide_folder: Path | None) -> None:
+        self.table = table
+        self.faults: list[str] = []
+        self._slide_folder = slide_folder
+        self._slides_by_id: dict[Path, dict[str, list[Path]]] = {}
+        self._carried = [column for column in table.columns if column not in COLUMNS]
+        parsers: dict[str, Callable[[Row, str], object]] = {
+            "patient_id": _text,
+            "tumor_bam": table.file,
+            "normal_bam": table.file,
+            "label": read_label,
+            "tumor_percent": self._percent,
+            "outside_result": read_label,
+            "outside_method": _text,
+        }
+        self._parsers = {name: parse for name, parse in parsers.items() if name in table.columns}
+
+    def case(self, case_id: str, rows: list[Row]) -> Case:
+        fields = {column: self._agreed(case_id, rows, column) for column in self._parsers}
+        if fields.get("normal_bam") and not fields.get("tumor_bam"):
+            self.faults.append(f"row {rows[0].line}: case {case_id} has no tumor_bam")
+        fields["patient_id"] = fields.get("patient_id") or case_id
+        slides = [entry for row in rows if (entry := self._checked(self._slide, row))]
+        # A case's rows may differ in these, as when its slides come from two scanners.
+        carried = {
+            column: "; ".join(dict.fromkeys(row[column] for row in rows if row[column]))
+            for column in self._carried
+        }
+        return Case(case_id=case_id, slides=tuple(slides), carried=carried, **fields)
+
+    def _checked(self, parse: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return parse(*arguments)
+        except InputError as error:
+            self.faults.append(str(error))
+            return None
+
+    def _agreed(self, case_id: str, rows: list[Row], column: str) -> Any:
+        """The one value that a case's rows give. It need stand on only one of them."""
+        lines = {self._checked(self._parsers[column], row, column): row.line for row in rows}
+        lines.pop(None, None)
+        if len(lines) > 1:
+            where = " and ".join(str(line) for line in lines.values())
+            self.faults.append(f"rows {where} disagree on the {column} of case {case_id}")
+        return next(iter(lines), None)
+
+    def _percent(self, row: Row, column: str) -> float | None:
+        percent = self.table.number(row, column)
+        where = f"row {row.line}: {column} '{row[column]}'"
+        if percent is not None and not 0 <= percent <= 100:
+            raise InputError(f"{where} is not between 0 and 100")
+        if percent is not None and 0 < percent < 1 and "%" not in row[column]:
+            raise InputError(f"{where} may be a fraction; write 30 or 30% for three tenths")
+        return percent
+
+    def _slide(self, row: Row) -> SlideEntry | None:
+        slide, tiles = self._slide_path(row), self.table.file(row, "tiles")
+        path = slide or tiles
+        if path is None:
+            return None
+        if slide and tiles:
+            raise InputError(f"row {row.line} has both a slide and tiles; give each its own row")
+        mpp = self.table.number(row, "mpp")
+        if mpp is not None and mpp <= 0:
+            raise InputError(f"row {row.line}: mpp must be above 0")
+        benign = row["benign"].lower()
+        if not (is_missing(benign) or benign in _YES | _NO):
+            raise InputError(f"row {row.line}: benign '{row['benign']}' is neither yes nor no")
+        return SlideEntry(
+            slide_id=slide_id_of(path) if slide else path.name,
+            path=path,
+            is_tile_folder=slide is None,
+            mpp=mpp,
+            block=_text(row, "block"),
+            benign=benign in _YES,
+            carried={column: row[column] for column in self._carried},
+        )
+
+    def _slide_path(self, row: Row) -> Path | None:
+        path = self.table.file(row, "slide", within=self._slide_folder)
+        if path is None or path.suffix.lower() in SLIDE_SUFFIXES or path.exists():
+            return path
+        if path.parent not in self._slides_by_id:
+            found = self._slides_by_id[path.parent] = {}
+            for file in path.parent.glob("*"):
+                if file.suffix.lower() in SLIDE_SUFFIXES:
+                    found.setdefault(slide_id_of(file), []).append(file)
+        matches = self._slides_by_id[path.parent].get(path.name, [path])
+        if len(matches) > 1:
+            names = " or ".join(sorted(match.name for match in matches))
+            raise InputError(f"row {row.line}: slide '{row['slide']}' could be {names}")
+        return matches[0]
+
+
+def _text(row: Row, column: str) -> str | None:
+    return None if is_missing(row[column]) else row[column]

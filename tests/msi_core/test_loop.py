@@ -1,0 +1,76 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+from msi_core.training.loop import fit
+from msi_core.training.settings import LoopSettings
+
+SETTINGS = LoopSettings(epochs=12, batch=4, learning_rate=0.2, device="cpu", precision="float32")
+
+
+class Line:
+    """Learn y = 2x. Ten examples make steps of unequal size."""
+
+    def __init__(self, validation=None, dies_after=None):
+        self.validation = iter(validation or [])
+        self.dies_after = dies_after
+        self.losses = 0
+
+    def __len__(self):
+        return 10
+
+    def example(self, index, rng):
+        return torch.tensor(rng.normal(size=(8, 1)), dtype=torch.float32)
+
+    def loss(self, model, example):
+        self.losses += 1
+        if self.losses == self.dies_after:
+            raise KeyboardInterrupt
+        return (model(example) - 2 * example).square().mean()
+
+    def validation_loss(self, model, device):
+        return next(self.validation, None)
+
+
+def trained(task, settings=SETTINGS, **options):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Dropout(0.05), nn.Linear(1, 1))
+    history = fit(model, task, settings, **options)
+    return model[1].weight.item(), history
+
+
+def test_it_learns():
+    weight, history = trained(Line())
+    assert weight == pytest.approx(2, abs=0.3)
+    assert history.training[-1] < history.training[0] / 3
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    patient = SETTINGS.model_copy(update={"patience": 2, "min_delta": 0.1})
+    weight, history = trained(Line([3, 2, 1.95, 2.5, 0]), patient)
+    assert (len(history.training), history.best_epoch) == (4, 1)
+    assert weight == trained(Line(), SETTINGS.model_copy(update={"epochs": 2}))[0]
+
+
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
+    checkpoint = tmp_path / "checkpoint"
+    with pytest.raises(KeyboardInterrupt):
+        trained(Line(dies_after=55), checkpoint=checkpoint)
+    rest = Line()
+    assert trained(rest, checkpoint=checkpoint) == trained(Line())
+    assert rest.losses == 70
+
+
+def test_two_processes_learn_what_one_does():
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    done = subprocess.run([*launch, __file__], capture_output=True, text=True, check=True)
+    weights = [float(word) for word in done.stdout.split()]
+    assert weights == pytest.approx([trained(Line())[0]] * 2, abs=1e-4)
+
+
+if __name__ == "__main__":
+    sys.stdout.write(f"{trained(Line())[0]}\n")

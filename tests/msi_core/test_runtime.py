@@ -1,0 +1,103 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from msi_core.bundle import NetworkFiles, open_bundle, seal_bundle
+from msi_core.errors import InputError
+from msi_core.records import Record
+from msi_core.runtime import Compute, load_network
+from msi_core.threads import map_in_order
+from msi_core.torch_network import TorchNetwork
+from msi_core.training.export import export_network
+
+
+class Spec(Record):
+    note: str = "tiny"
+
+
+def build():
+    return nn.Sequential(
+        nn.Conv2d(3, 32, 3),
+        nn.BatchNorm2d(32),
+        nn.ReLU(),
+        nn.Conv2d(32, 32, 3),
+        nn.ReLU(),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+    )
+
+
+ITEMS = np.random.default_rng(0).normal(size=(11, 3, 12, 12)).astype(np.float32)
+CPU = Compute(threads=1, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    torch.manual_seed(0)
+    module, folder = build(), tmp_path_factory.mktemp("bundle")
+    module(torch.tensor(ITEMS) * 3 + 1)  # so that the batch norm is not the identity
+    network = export_network(
+        module, folder, probe=ITEMS[:4], calibration=[ITEMS], cpu_batch=4, store_half=True
+    )
+    seal_bundle(folder, kind="slide", name="tiny", networks={"network": network}, spec=Spec())
+    return folder, module(torch.tensor(ITEMS)).detach().numpy()
+
+
+@pytest.fixture
+def folder(exported, tmp_path):
+    return shutil.copytree(exported[0], tmp_path / "copy")
+
+
+def test_float32_agrees_with_torch(exported, folder):
+    compute = Compute(device="cpu", precision="float32")
+    network = load_network(open_bundle(folder), compute, build)
+    assert network.numeric_path == "float32"
+    np.testing.assert_allclose(network(ITEMS), exported[1], atol=1e-5)
+
+
+def test_the_torch_path_loads_the_same_weights(exported, folder):
+    network = TorchNetwork(build(), NetworkFiles.of(folder).weights, "cpu", half=False)
+    np.testing.assert_allclose(network(ITEMS), exported[1], atol=1e-6)
+
+
+def test_int8_is_close_and_the_same_whatever_the_threads_and_neighbours(exported, folder):
+    alone = load_network(open_bundle(folder), CPU, build)
+    shared = load_network(open_bundle(folder), Compute(threads=3, device="cpu"), build)
+    one_by_one = np.concatenate(list(map_in_order(shared, ITEMS[:, None], threads=3)))
+    assert alone.numeric_path == "int8"
+    np.testing.assert_array_equal(alone(ITEMS), one_by_one)
+    np.testing.assert_allclose(one_by_one, exported[1], atol=0.02)
+
+
+def test_a_fast_path_that_fails_the_self_check_is_not_used(folder):
+    network = open_bundle(folder).manifest.networks["network"]
+    strict = {"network": network.model_copy(update={"probe_tolerance": 1e-6})}
+    bundle = seal_bundle(folder, kind="slide", name="tiny", networks=strict, spec=Spec())
+    assert load_network(bundle, CPU, build).numeric_path == "float32"
+
+
+def test_altered_weights_are_refused(folder):
+    weights = NetworkFiles.of(folder).weights
+    weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
+    with pytest.raises(InputError, match="damaged or altered"):
+        open_bundle(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"synthetic": True}, "has been altered"), ({"format_version": 99}, "newer msi-screen")],
+)
+def test_an_edited_or_newer_manifest_is_refused(folder, change, message):
+    manifest = folder / "model.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    with pytest.raises(InputError, match=message):
+        open_bundle(folder)
+
+
+def test_a_bundle_of_another_kind_is_refused(folder):
+    with pytest.raises(InputError, match="a reads model is needed"):
+        open_bundle(folder, "reads")

@@ -1,0 +1,1 @@
+"""From a whole-slide image to an MSI score."""

@@ -1,0 +1,17 @@
+"""The names of slide files."""
+
+from pathlib import Path
+
+SLIDE_SUFFIXES = frozenset(
+    {".avs", ".bif", ".btf", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide"}
+    | {".tf2", ".tf8", ".tif", ".tiff", ".vms", ".vmu"}
+)
+PICTURE_SUFFIXES = frozenset({".jpeg", ".jpg", ".png"})
+
+
+def slide_id_of(path: Path) -> str:
+    """The file's name less its format extension: `S1.1.svs` is `S1.1`, and `a.ome.tiff` is `a`."""
+    if path.suffix.lower() not in SLIDE_SUFFIXES | PICTURE_SUFFIXES:
+        return path.name
+    stem = Path(path.stem)
+    return stem.stem if stem.suffix.lower() == ".ome" else path.stem
