@@ -14,7 +14,7 @@ DRAFT_PREFIX = ".draft-"
 
 def _draft_beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}{path.suffix}")
+    return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}{path.suffix or '.tmp'}")
 
 
 def _flush(path: Path) -> None:
