@@ -15,3 +15,9 @@ def slide_id_of(path: Path) -> str:
         return path.name
     stem = Path(path.stem)
     return stem.stem if stem.suffix.lower() == ".ome" else path.stem
+
+
+def tile_files(folder: Path) -> list[Path]:
+    """The pictures in a folder of ready tiles."""
+    suffixes = PICTURE_SUFFIXES | {".tif", ".tiff", ".webp"}
+    return [file for file in folder.glob("[!.]*") if file.suffix.lower() in suffixes]

@@ -1,0 +1,205 @@
+"""From an open slide to its bag of tiles, or to the reason why it has none.
+
+Scoring and training both come through here, so a model is trained on what it will be shown.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msi_core.errors import InputError
+from msi_core.outcomes import NotAssessable
+from wsi_msi.appearance import TRAITS
+from wsi_msi.geometry import Frame, Level0Box, Rgb
+from wsi_msi.result import Cause, SlideResult
+from wsi_msi.sampling import Sample, TileWork, draw_sample
+from wsi_msi.segmenter.segment import Region, Segmenter
+from wsi_msi.settings import BagRules, Preprocessing, SlideHints
+from wsi_msi.slide import Slide, open_slide
+from wsi_msi.stain_check import judge_stain
+from wsi_msi.tile_quality import Drop
+from wsi_msi.tiling import TilePlan, plan_grid, plan_ready_tiles
+
+COARSEST_RATIO = 1.3  # a scan may be enlarged by this much to reach the model's scale
+MOST_UNREADABLE = 0.2
+MOST_BLURRED = 0.5
+MOST_LOST_UNREMARKED = 0.25
+BLANK_BELOW_MM2 = 0.02
+
+
+@dataclass(frozen=True)
+class Examination:
+    """A slide's pictures and sample. `result` lacks only what the network adds."""
+
+    result: SlideResult
+    overview: Rgb
+    mask: NDArray[np.uint8]
+    plan: TilePlan
+    sample: Sample
+
+    @property
+    def weight(self) -> float:
+        """How many of the slide's tiles each one in the bag stands for."""
+        return len(self.plan.coords) / max(self.sample.examined, 1)
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Applies one model's preprocessing and rules to slides."""
+
+    preprocessing: Preprocessing
+    rules: BagRules
+    segmenter: Segmenter
+
+    @contextmanager
+    def open(self, path: Path, hints: SlideHints) -> Iterator[Slide]:
+        """Open a slide or a tile folder. Ready tiles of the model's size are at its scale."""
+        if path.is_dir() and not (hints.mpp or hints.fallback_mpp):
+            hints = hints.model_copy(update={"mpp": self.preprocessing.mpp})
+            with open_slide(path, hints) as slide:
+                self._require_model_size(slide.header.ready_tiles[0].width)
+                yield slide
+        else:
+            with open_slide(path, hints) as slide:
+                yield slide
+
+    def examine(self, slide: Slide, work: TileWork) -> Examination:
+        """Segment, tile, check and sample. A slide too damaged to judge raises `InputError`."""
+        overview = slide.overview(self.segmenter.mpp, work.threads)
+        if slide.header.ready_tiles:
+            plan = plan_ready_tiles(slide, self.preprocessing)
+            mask = _mask_of_ready_tiles(slide, overview.rgb.shape)
+        else:
+            mask = self.segmenter.segment(overview.rgb)
+            plan = plan_grid(slide, mask, overview.damaged, self.preprocessing)
+        tissue_mm2, marker_mm2 = region_areas_mm2(slide, mask)
+        stain = judge_stain(overview.rgb, mask)
+
+        sample = Sample()
+        refusal = None if stain.is_he else NotAssessable(Cause.NOT_HE, stain.reason)
+        refusal = self._too_coarse(slide) or refusal
+        if not refusal and overview.damaged.any():
+            _require_readable(overview.damaged.sum(), (mask == Region.TISSUE).sum())
+        refusal = refusal or self._too_little(slide, tissue_mm2, "tissue")
+        if not refusal:
+            sample = draw_sample(slide, plan, self.preprocessing, self.rules.size, work)
+        lost = Counter(sample.dropped.values())
+        _require_readable(lost[Drop.UNREADABLE], sample.examined - lost[Drop.UNREADABLE])
+        lost_share = (lost[Drop.BLURRED] + lost[Drop.UNREADABLE]) / max(sample.examined, 1)
+        usable_tiles = len(plan.coords) * len(sample.results) / max(sample.examined, 1)
+        usable_mm2 = min(usable_tiles * (plan.size_level0 * slide.mpp / 1000) ** 2, tissue_mm2)
+        refusal = refusal or _out_of_focus(lost[Drop.BLURRED], sample.examined)
+        refusal = refusal or self._too_little(slide, usable_mm2, "usable tissue", tissue_mm2)
+
+        notes = list(slide.notes)
+        if refusal:
+            notes.insert(0, refusal.reason)
+            sample = Sample(dropped=sample.dropped)
+        else:
+            notes += self._remarks(slide, usable_mm2, lost_share, faded=stain.faded)
+        scanned = slide.header.scanned or Level0Box(0, 0, *slide.size)
+        result = SlideResult(
+            status="not_assessable" if refusal else "scored",
+            cause=Cause(refusal.code) if refusal else None,
+            reason="; ".join(notes),
+            tissue_mm2=tissue_mm2,
+            marker_mm2=marker_mm2,
+            tiles=len(sample.results),
+            unsampled=len(plan.coords) - sample.examined,
+            dropped={drop.value: plan.dropped[drop] + lost[drop] for drop in Drop},
+            tissue_unscored=refusal.code not in (Cause.NOT_HE, Cause.BLANK)
+            if refusal
+            else lost_share > MOST_LOST_UNREMARKED,
+            traits=_median_traits(sample),
+            size=slide.size,
+            origin=(int(scanned.x), int(scanned.y)),
+            mpp=slide.mpp,
+            vendor=slide.header.vendor,
+            icc=slide.profile_source,
+            synthetic=slide.header.synthetic,
+        )
+        return Examination(result, overview.rgb, mask, plan, sample)
+
+    def _require_model_size(self, stored_px: int) -> None:
+        if stored_px not in (self.preprocessing.tile_px, self.preprocessing.input_px):
+            raise InputError(
+                f"its tiles are {stored_px} px and the model's are {self.preprocessing.tile_px} "
+                "px; give their microns per pixel with --mpp, or in the sheet's mpp column"
+            )
+
+    def _too_coarse(self, slide: Slide) -> NotAssessable | None:
+        if slide.mpp <= COARSEST_RATIO * self.preprocessing.mpp:
+            return None
+        return NotAssessable(
+            Cause.TOO_COARSE,
+            f"the scan is too coarse: {slide.mpp:.3g} µm/px, "
+            f"where the model needs {self.preprocessing.mpp:.3g}",
+        )
+
+    def _too_little(
+        self, slide: Slide, area_mm2: float, what: str, tissue_mm2: float = 0.0
+    ) -> NotAssessable | None:
+        floor_mm2 = 0.0 if slide.header.ready_tiles else self.rules.floor_mm2
+        if area_mm2 > 0 and area_mm2 >= floor_mm2:
+            return None
+        if max(area_mm2, tissue_mm2) < BLANK_BELOW_MM2:
+            return NotAssessable(Cause.BLANK, "no tissue was found")
+        return NotAssessable(
+            Cause.TOO_LITTLE_TISSUE,
+            f"too little {what}: {area_mm2:.2f} mm², where the model needs {floor_mm2:g}",
+        )
+
+    def _remarks(
+        self, slide: Slide, usable_mm2: float, lost_share: float, *, faded: bool
+    ) -> list[str]:
+        remarks = []
+        if usable_mm2 < self.rules.scant_mm2 and not slide.header.ready_tiles:
+            remarks.append(f"scant tissue ({usable_mm2:.2f} mm²)")
+        if faded:
+            remarks.append("the stain is faded")
+        if lost_share > MOST_LOST_UNREMARKED:
+            remarks.append(f"{lost_share:.0%} of the tissue is blurred or unreadable")
+        return remarks
+
+
+def region_areas_mm2(slide: Slide, mask: NDArray[np.uint8]) -> tuple[float, float]:
+    """The areas of tissue and of marker."""
+    pixel_mm2 = slide.size[0] * slide.size[1] * (slide.mpp / 1000) ** 2 / mask.size
+    tissue, marker = (np.count_nonzero(mask == r) for r in (Region.TISSUE, Region.MARKER))
+    return float(tissue * pixel_mm2), float(marker * pixel_mm2)
+
+
+def _require_readable(unreadable: float, readable: float) -> None:
+    share = unreadable / max(unreadable + readable, 1)
+    if share > MOST_UNREADABLE:
+        raise InputError(
+            f"the file is damaged: {share:.0%} of what may be tissue cannot be decoded, "
+            f"and the limit is {MOST_UNREADABLE:.0%}; copy or scan it again"
+        )
+
+
+def _out_of_focus(blurred: int, examined: int) -> NotAssessable | None:
+    if blurred <= MOST_BLURRED * examined:
+        return None
+    return NotAssessable(
+        Cause.OUT_OF_FOCUS, f"out of focus: {blurred / examined:.0%} of the tiles are blurred"
+    )
+
+
+def _mask_of_ready_tiles(slide: Slide, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    mask = np.zeros(shape[:2], np.uint8)
+    frame = Frame.of(shape, slide.size)
+    for tile in slide.header.ready_tiles:
+        mask[frame.from_level0(Frame(1, 1).to_level0(tile)).slices] = Region.TISSUE
+    return mask
+
+
+def _median_traits(sample: Sample) -> dict[str, float]:
+    if not sample.traits:
+        return {}
+    return dict(zip(TRAITS, np.median(sample.traits, axis=0).tolist(), strict=True))

@@ -1,0 +1,196 @@
+"""SVS, OME-TIFF and plain TIFF, by decoding the stored tiles or strips directly."""
+
+import functools
+import logging
+import re
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+import tifffile
+
+from msi_core.errors import InputError
+from wsi_msi.geometry import PixelBox, Rgb
+from wsi_msi.reading.source import (
+    SYNTHETIC_MARK,
+    WHITE,
+    Header,
+    UnreadableRegionError,
+    assemble,
+    composite,
+)
+
+MAX_SEGMENT_MB = 400
+
+_JPEG, _APERIO_JPEG2000_YCBCR = 7, 33003
+_RGB, _YCBCR = 2, 6
+_RAW_STRIP_ROWS = 32
+# Enough for a row of tiles across a biopsy, or for the strips under one row of our tiles.
+_TILE_CACHE_BYTES, _STRIP_CACHE_BYTES = 64_000_000, 256_000_000
+# Says "not YCbCr". Aperio's RGB tiles lack it, and a decoder would take them for YCbCr.
+_ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+_MICRONS_PER_RESOLUTION_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
+_MICRONS_PER_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4}
+
+# What tifffile logs about a damaged file, we raise.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+class NotColourError(InputError):
+    """A TIFF file whose pixels this reader does not take as 8-bit colour."""
+
+
+class TiffSource:
+    """A slide whose pixels are read without OpenSlide, at a fraction of the cost."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = tifffile.TiffFile(path)
+        except Exception as error:  # a damaged file fails in as many ways as it has fields
+            raise InputError(f"the TIFF file is damaged or truncated ({error})") from error
+        try:
+            pages = _level_pages(self._file)
+            turn = threading.Lock()
+            self._levels = [_StoredLevel(page, turn) for page in pages]
+            self.header = Header(
+                vendor="aperio" if self._file.is_svs else "generic-tiff",
+                level_sizes=tuple((page.imagewidth, page.imagelength) for page in pages),
+                mpp=_stated_mpp(self._file, pages[0]),
+                icc_profile=pages[0].iccprofile,
+                synthetic=SYNTHETIC_MARK in pages[0].description,
+            )
+        except BaseException:
+            self._file.close()
+            raise
+
+    def read(self, level: int, box: PixelBox) -> Rgb | None:
+        return self._levels[level].read(box)
+
+    def close(self) -> None:
+        for level in self._levels:
+            level.segment.cache_clear()
+        self._file.close()
+
+
+class _StoredLevel:
+    """One TIFF page, as a grid of segments: tiles, or strips as wide as the page."""
+
+    def __init__(self, page: Any, turn: threading.Lock) -> None:
+        self._page = page
+        self._turn = turn
+        self._width, self._height = page.imagewidth, page.imagelength
+        self._planes = 3 if page.planarconfig == 2 else 1
+        self._spans = list(zip(page.dataoffsets, page.databytecounts, strict=False))
+        self._segment_width = page.tilewidth or self._width
+        self._segment_height = page.tilelength or min(page.rowsperstrip, self._height)
+        if max((sum(span) for span in self._spans), default=0) > page.parent.filehandle.size:
+            raise InputError("the file is truncated: it ends before its pixels do; copy it again")
+        self._raw = page.is_final and not page.is_tiled and self._planes == 1
+        if self._raw:
+            self._cut_into_strips()
+        across = -(-self._width // self._segment_width)
+        self._per_plane = across * -(-self._height // self._segment_height)
+        if len(self._spans) < self._per_plane * self._planes:
+            raise InputError("the file is damaged or truncated: its index of tiles is incomplete")
+        segment_bytes = self._segment_width * self._segment_height * 3
+        if segment_bytes > MAX_SEGMENT_MB * 1_000_000:
+            raise InputError(
+                f"the image is stored in pieces over the limit of {MAX_SEGMENT_MB} MB; "
+                "save it as a tiled TIFF"
+            )
+        budget = _TILE_CACHE_BYTES if page.is_tiled else _STRIP_CACHE_BYTES
+        self.segment = functools.lru_cache(max(budget // segment_bytes, 1))(self._segment)
+
+    def read(self, box: PixelBox) -> Rgb | None:
+        segment_size = (self._segment_width, self._segment_height)
+        return assemble(box, (self._width, self._height), segment_size, self.segment)
+
+    def _cut_into_strips(self) -> None:
+        """Uncompressed pixels, often stored as one piece, can be read at any row."""
+        start, total = self._spans[0][0], self._page.nbytes
+        step = _RAW_STRIP_ROWS * total // self._height
+        self._spans = [(start + at, min(step, total - at)) for at in range(0, total, step)]
+        self._segment_height = _RAW_STRIP_ROWS
+
+    def _segment(self, index: int) -> Rgb | None:
+        if self._spans[index][1] == 0:
+            return None
+        planes = [self._decode(index + plane * self._per_plane) for plane in range(self._planes)]
+        pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+        return composite(pixels, WHITE) if pixels.shape[2] == 4 else pixels
+
+    def _decode(self, index: int) -> Rgb:
+        page, (offset, length) = self._page, self._spans[index]
+        with self._turn:
+            page.parent.filehandle.seek(offset)
+            data = page.parent.filehandle.read(length)
+        try:
+            if self._raw:
+                return np.frombuffer(data, np.uint8).reshape(-1, self._width, page.samplesperpixel)
+            if page.compression == _JPEG and page.samplesperpixel == 3 and self._planes == 1:
+                return _decode_jpeg(data, page)
+            pixels: Rgb = page.decode(data, index, jpegtables=page.jpegtables)[0][0]
+        except (ValueError, RuntimeError, IndexError) as error:
+            raise UnreadableRegionError(f"a stored tile cannot be decoded ({error})") from error
+        return pixels
+
+
+def _decode_jpeg(data: bytes, page: Any) -> Rgb:
+    """Strictly, as OpenSlide does: most decoders paint over damage and say nothing."""
+    marker = _ADOBE_RGB_MARKER if page.photometric == _RGB else b""
+    tables = page.jpegtables[2:-2] if page.jpegtables else b""
+    pixels: Rgb = simplejpeg.decode_jpeg(data[:2] + marker + tables + data[2:], strict=True)
+    return pixels
+
+
+def _level_pages(file: Any) -> list[Any]:
+    """The full image and its reductions, but never a label or macro image."""
+    if not len(file.pages):
+        raise InputError("the file is damaged or truncated: it holds no image; copy it again")
+    full = file.pages.first
+    if full.subifds:
+        reductions = list(full.pages)
+    else:
+        reductions = [
+            page
+            for page in file.pages[1:]
+            if page.is_tiled
+            and (file.is_svs or page.is_reduced)
+            and not re.search(r"(^|\n)\s*(label|macro)", page.description, re.IGNORECASE)
+        ]
+    if not _is_colour(full):
+        raise NotColourError(
+            "not an 8-bit colour image, so not a brightfield scan that can be read "
+            f"(channels: {full.samplesperpixel}, bits: {full.bitspersample})"
+        )
+    return [full, *sorted(filter(_is_colour, reductions), key=lambda page: -page.imagewidth)]
+
+
+def _is_colour(page: Any) -> bool:
+    rgb = page.photometric == _RGB and page.compression != _APERIO_JPEG2000_YCBCR
+    decoded_to_rgb = page.photometric == _YCBCR and page.compression == _JPEG
+    return (rgb or decoded_to_rgb) and page.dtype == np.uint8 and page.samplesperpixel in (3, 4)
+
+
+def _stated_mpp(file: Any, page: Any) -> tuple[float, float] | None:
+    if file.is_svs:
+        stated = re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)
+        return (float(stated[1].replace(",", ".")),) * 2 if stated else None
+    if file.is_ome:
+        from xml.etree import ElementTree
+
+        pixels = ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels")
+        sizes = {} if pixels is None else pixels.attrib
+        across, down = (
+            float(sizes.get(f"PhysicalSize{axis}", 0))
+            * _MICRONS_PER_OME_UNIT.get(sizes.get(f"PhysicalSize{axis}Unit", "µm"), 0)
+            for axis in "XY"
+        )
+        if across and down:
+            return across, down
+    microns = _MICRONS_PER_RESOLUTION_UNIT.get(page.resolutionunit)
+    if microns and "XResolution" in page.tags and all(page.resolution):
+        return microns / page.resolution[0], microns / page.resolution[1]
+    return None

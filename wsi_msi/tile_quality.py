@@ -1,0 +1,56 @@
+"""Judges one tile from its own pixels."""
+
+from enum import StrEnum
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from wsi_msi.geometry import Rgb
+from wsi_msi.macenko import DENSITY
+
+_FOCUS_MPP = 1.0
+# Sharp H&E measures 0.7 to 2.5. A Gaussian blur of 1 µm gives about 0.45, and one of 2 µm 0.2.
+_BLURRED_BELOW = 0.35
+_GLASS_BELOW_CONTRAST = 1.5
+
+
+class Drop(StrEnum):
+    """Why a tile is not scored."""
+
+    GLASS = "glass"
+    MARKER = "marker"
+    BLURRED = "blurred"
+    UNREADABLE = "unreadable"
+
+
+def focus(tile: Rgb, mpp: float) -> float:
+    """Detail at about 1 µm over detail at 4 µm: a ratio, so that pale tissue is not "blurred"."""
+    fine = cv2.extractChannel(tile, 1)
+    if mpp < _FOCUS_MPP / 1.3:
+        scale = mpp / _FOCUS_MPP
+        fine = cv2.resize(fine, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    fine_detail, coarse_detail = (
+        float(cv2.meanStdDev(cv2.Laplacian(image, cv2.CV_16S))[1][0, 0])
+        for image in (fine, cv2.pyrDown(cv2.pyrDown(fine)))
+    )
+    # Rounding to 8 bits alone gives a Laplacian with a variance of 20/12.
+    return float(max(fine_detail**2 - 20 / 12, 0) ** 0.5 / max(coarse_detail, 1e-3))
+
+
+def fault_of(tile: Rgb, tile_focus: float) -> Drop | None:
+    """Why this tile should be dropped, if it should."""
+    if cv2.meanStdDev(tile)[1].max() < _GLASS_BELOW_CONTRAST:
+        return Drop.GLASS
+    return Drop.BLURRED if tile_focus < _BLURRED_BELOW else None
+
+
+def measure_traits(tile: Rgb, tile_focus: float) -> NDArray[np.float64]:
+    """A tile's `appearance.TRAITS`, from its darker half, so that glass at its edge counts for little."""
+    density = cv2.LUT(np.ascontiguousarray(tile[::4, ::4]), DENSITY).reshape(-1, 3)
+    green = density[:, 1]
+    darker = density[green >= green.mean()]
+    red, strength, blue = np.maximum(darker.mean(axis=0), 1e-3)
+    total = red + strength + blue
+    contrast = darker[:, 1].std() / strength
+    return np.array([np.log(strength), red / total, blue / total, contrast, np.log(tile_focus)])

@@ -1,0 +1,88 @@
+"""Decides from the mask which tiles of a slide are worth reading."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from msi_core.errors import InputError
+from msi_core.fingerprint import seed_from
+from wsi_msi.geometry import Frame, Level0Box
+from wsi_msi.segmenter.segment import Region
+from wsi_msi.settings import Preprocessing
+from wsi_msi.slide import Slide
+from wsi_msi.tile_quality import Drop
+
+Coords = NDArray[np.int64]
+"""Level-0 x and y of tiles' top left corners, with axes (tile, 2)."""
+
+_MARKER_PIXELS = 3  # fewer mask pixels than this are noise, not a stroke
+
+
+@dataclass(frozen=True)
+class TilePlan:
+    """The tiles that may be scored, row by row."""
+
+    coords: Coords
+    size_level0: int
+    size_px: int
+    """The size at which a tile is read."""
+    dropped: Counter[Drop]
+    """The rest of the grid."""
+    draw_order: NDArray[np.int64]
+    """A seeded shuffle of the tiles: a bag is its first so many usable ones."""
+
+
+def tile_box(corner: NDArray[np.int64], size_level0: int) -> Level0Box:
+    """The region of the tile with this top left corner."""
+    return Level0Box(int(corner[0]), int(corner[1]), size_level0, size_level0)
+
+
+def plan_grid(
+    slide: Slide, mask: NDArray[np.uint8], damaged: NDArray[np.bool_], preprocessing: Preprocessing
+) -> TilePlan:
+    """Lay a grid from the canvas's corner, and keep the tiles with tissue and no marker."""
+    size = max(round(preprocessing.tile_um / slide.mpp), 1)
+    frame = Frame.of(mask.shape, slide.size)
+    xs, ys = (np.arange(0, side + size, size) for side in slide.size)
+    columns = np.rint(xs / frame.x_downsample).astype(int)
+    rows = np.rint(ys / frame.y_downsample).astype(int)
+    area = np.maximum(np.outer(np.diff(rows), np.diff(columns)), 1)
+
+    def count(pixels: NDArray[np.bool_]) -> NDArray[np.int32]:
+        totals = cv2.integral(pixels.view(np.uint8))
+        corners = totals[np.ix_(rows.clip(max=mask.shape[0]), columns.clip(max=mask.shape[1]))]
+        return np.diff(np.diff(corners, axis=0), axis=1)
+
+    marker = count(mask == Region.MARKER) >= _MARKER_PIXELS
+    # What could not be decoded may be tissue, so it must not pass for glass.
+    unknown = count(damaged) if damaged.any() else 0
+    enough = count(mask == Region.TISSUE) + unknown >= preprocessing.min_tissue * area
+    row, column = np.nonzero(enough & ~marker)
+    dropped = Counter({Drop.MARKER: int(marker.sum()), Drop.GLASS: int((~enough & ~marker).sum())})
+    # Each place in the grid has its own lot, so a copy in another format draws the same bag.
+    lots = np.random.default_rng(seed_from(area.shape)).random(area.shape)
+    coords = np.stack([xs[column], ys[row]], axis=1).astype(np.int64)
+    return TilePlan(coords, size, preprocessing.tile_px, dropped, np.argsort(lots[row, column]))
+
+
+def plan_ready_tiles(slide: Slide, preprocessing: Preprocessing) -> TilePlan:
+    """Take the middle of each tile of a folder, at the model's scale."""
+    places = slide.header.ready_tiles
+    stored_px = places[0].width
+    available_px = stored_px * slide.mpp / preprocessing.mpp
+    size_px = next(
+        (px for px in (preprocessing.tile_px, preprocessing.input_px) if px <= 1.05 * available_px),
+        None,
+    )
+    if size_px is None:
+        raise InputError(
+            f"its tiles span {stored_px * slide.mpp:.0f} µm, "
+            f"but the model needs {preprocessing.input_px * preprocessing.mpp:.0f} µm"
+        )
+    size = min(round(size_px * preprocessing.mpp / slide.mpp), stored_px)
+    coords = np.array([(place.x, place.y) for place in places]) + (stored_px - size) // 2
+    # The folder's layout is already a shuffle, by content.
+    return TilePlan(coords, size, size_px, Counter(), np.arange(len(places)))
