@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.builders.overviews import DAB, EOSIN, HAEMATOXYLIN, overview
+from wsi_msi.stain_check import judge_stain
+
+
+@pytest.mark.parametrize(
+    "glass", [(243, 243, 243), (255, 255, 255), (225, 240, 232), (240, 232, 205)]
+)
+@pytest.mark.parametrize("strength", [2, 1, 0.5, 0.25])
+def test_he_passes_at_any_strength_under_any_lamp(strength, glass):
+    assert judge_stain(*overview(strength=strength, glass=glass)).is_he
+
+
+def test_he_with_little_eosin_passes():
+    assert judge_stain(*overview(second=0.25 * EOSIN)).is_he
+
+
+def test_a_slide_that_is_all_blood_passes():
+    assert judge_stain(*overview(first=np.zeros(3), second=np.array([1.0, 3.4, 3.0]))).is_he
+
+
+def test_only_a_weak_stain_is_faded():
+    usual, weak = judge_stain(*overview()), judge_stain(*overview(strength=0.1))
+    assert (usual.faded, usual.reason) == (False, "")
+    assert weak.is_he
+    assert weak.faded
+    assert "faded" in weak.reason
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "word"),
+    [
+        (HAEMATOXYLIN, 3 * DAB, "brown"),
+        (HAEMATOXYLIN, 0.05 * DAB, "blue"),
+        (np.array([0.9, 0.3, 0.4]), np.zeros(3), "green"),
+        (np.ones(3), np.zeros(3), "grey"),
+    ],
+)
+def test_other_stains_are_refused_with_what_was_seen(first, second, word):
+    judgement = judge_stain(*overview(first=first, second=second))
+    assert not judgement.is_he
+    assert word in judgement.reason
+
+
+@pytest.mark.parametrize("trust_mask", [0, 1])
+def test_fluorescence_is_refused_whatever_the_mask(trust_mask):
+    _, mask = overview()
+    rgb = (mask[..., None] * np.array([200, 20, 220]) + 3).astype(np.uint8)
+    rgb[:, :40] = 255
+    judgement = judge_stain(rgb, mask * np.uint8(trust_mask))
+    assert not judgement.is_he
+    assert "fluorescence" in judgement.reason
+
+
+def test_black_padding_is_not_fluorescence():
+    rgb, mask = overview()
+    padded = np.pad(rgb, ((0, 900), (0, 900), (0, 0))), np.pad(mask, (0, 900))
+    assert judge_stain(*padded).is_he
+
+
+@pytest.mark.parametrize("size", [(1, 1), (200, 300)])
+def test_blank_glass_is_no_evidence_against_he(size):
+    assert judge_stain(np.full((*size, 3), 240, np.uint8), np.zeros(size, np.uint8)).is_he
+
+
+def test_a_speck_of_ihc_on_a_large_canvas_is_still_judged():
+    rgb, mask = overview((36, 36), second=3 * DAB)
+    padded = (
+        np.pad(rgb, ((0, 5000), (0, 5000), (0, 0)), constant_values=243),
+        np.pad(mask, (0, 5000)),
+    )
+    assert not judge_stain(*padded).is_he
+
+
+@pytest.mark.external
+@pytest.mark.parametrize(
+    ("file", "is_he"),
+    [
+        ("no-pen/congestion-spleen", True),
+        ("no-pen/hacettepe-com-case-10", True),
+        ("no-pen/pleomorphism", True),
+        ("not-he/secretory-meningioma-Ki67", False),
+        ("not-he/glioblastoma-GFAP", False),
+    ],
+)
+def test_real_overviews(shared_data, file, is_he):
+    rgb = np.asarray(Image.open(shared_data / "overviews" / f"{file}.jpg"))
+    assert judge_stain(rgb, (rgb[..., 1] < 230).astype(np.uint8)).is_he == is_he

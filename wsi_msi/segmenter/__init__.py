@@ -1,0 +1,1 @@
+"""Tell tissue and marker from glass on a slide overview."""

@@ -1,0 +1,1 @@
+"""Training for the slide models. Scoring never imports this package."""

@@ -1,0 +1,110 @@
+"""Things that a segmenter is apt to get wrong, added to a scene in place."""
+
+import cv2
+import numpy as np
+
+from wsi_msi.segmenter.segment import Region
+from wsi_msi.training.segmenter.images import (
+    UNLABELLED,
+    Example,
+    Flags,
+    Scene,
+    blur,
+    clouds,
+    log_uniform,
+    tint,
+)
+
+
+def restain(scene: Scene, strength: float, rng: np.random.Generator) -> None:
+    """Change the stain's strength, saturation and hue, as another lab or scanner would."""
+    grey = np.full((3, 3), 1 / 3)
+    saturation = grey + log_uniform(0.7, 1.4, rng) * (np.eye(3) - grey)
+    balance = np.diag([log_uniform(0.6, 1.3, rng), 1, log_uniform(0.7, 1.3, rng)])
+    scene.density = np.asarray(
+        cv2.transform(scene.density, strength * balance @ saturation), np.float32
+    )
+    # Asking for tissue that has faded out of sight would teach the network to invent it.
+    green = scene.density[..., 1]
+    grain = cv2.blur(np.abs(green - cv2.blur(green, (5, 5))), (13, 13))
+    gone = (grain < 0.003) & (cv2.blur(green, (13, 13)) < 0.04)
+    scene.mask[gone & (scene.mask == Region.TISSUE)] = UNLABELLED
+
+
+def add_haze(scene: Scene, rng: np.random.Generator) -> None:
+    """Tint the glass smoothly, as glare from the tissue and stained mountant do."""
+    glare = cv2.blur(scene.density, (41, 41)) * rng.uniform(0, 0.08)
+    amount = (1 + 0.5 * clouds(scene.mask.shape, log_uniform(25, 120, rng), rng)) * rng.uniform(
+        0, 0.022
+    )
+    scene.density += glare + tint(amount, np.array([rng.uniform(-0.3, 1), 1, rng.uniform(0.2, 1)]))
+
+
+def add_blood(scene: Scene, rng: np.random.Generator) -> None:
+    """Redden ragged patches. Unlike red ink, blood keeps to the tissue and takes on its grain."""
+    shape = scene.mask.shape
+    patches = clouds(shape, log_uniform(15, 70, rng), rng) + 0.45 * clouds(shape, 4, rng)
+    share = np.clip((patches - rng.uniform(-0.3, 1.0)) * rng.uniform(1, 4), 0, 1)
+    share *= scene.mask == Region.TISSUE
+    grain = np.exp(log_uniform(0.03, 0.25, rng) * clouds(shape, 1.7, rng))
+    amount = np.minimum(scene.density[..., 1], 1.2) * grain * rng.uniform(1.2, 2.4)
+    blood = np.array([rng.uniform(-0.02, 0.36), 1, rng.uniform(0.3, 0.85)])
+    scene.density *= tint(1 - share, np.ones(3))
+    scene.density += tint(amount * share, blood)
+
+
+def add_fat(scene: Scene, rng: np.random.Generator) -> None:
+    """Turn part of the tissue into fat cells: clear, with thin stained walls, and still tissue."""
+    shape = scene.mask.shape
+    cell_px = log_uniform(6, 24, rng)
+    centres = (rng.random(shape) > 1 / cell_px**2).astype(np.uint8)
+    _, cells = cv2.distanceTransformWithLabels(centres, cv2.DIST_L2, 3)
+    walls = cv2.morphologyEx(
+        cells.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)
+    )
+    kept = blur((walls > 0).astype(np.float32), 0.6) * rng.uniform(0.15, 0.7)
+    fatty = (clouds(shape, 50, rng) > rng.uniform(-1.5, 0.5)) & (scene.mask == Region.TISSUE)
+    scene.density *= tint(np.where(fatty, kept, np.float32(1)), np.ones(3))
+
+
+def add_dirt(scene: Scene, rng: np.random.Generator) -> None:
+    """Dust, a coverslip's edge, the rim of a bubble or a smudge. None changes a label."""
+    height, width = scene.mask.shape
+    canvas = np.zeros((height, width), np.uint8)
+    x, y = int(rng.integers(width)), int(rng.integers(height))
+    kind = rng.choice(["dust", "edge", "bubble", "smudge"], p=[0.35, 0.35, 0.15, 0.15])
+    darkness, softness_px = log_uniform(0.1, 1.3, rng), rng.uniform(0.4, 1.2)
+    if kind == "dust":
+        for x, y in rng.integers(0, (width, height), (rng.integers(1, 12), 2)).tolist():
+            axes = (int(rng.integers(1, 5)), int(rng.integers(1, 3)))
+            cv2.ellipse(canvas, (x, y), axes, rng.uniform(0, 180), 0, 360, 1, cv2.FILLED)
+        darkness *= 2
+    elif kind == "edge":
+        angle = rng.integers(2) * np.pi / 2 + rng.normal(0, 0.05)
+        dx, dy = int(2 * width * np.cos(angle)), int(2 * height * np.sin(angle))
+        thickness = int(log_uniform(1, 9, rng))
+        cv2.line(canvas, (x - dx, y - dy), (x + dx, y + dy), 1, thickness)
+        darkness = min(darkness, 2.5 / thickness)
+    elif kind == "bubble":
+        cv2.circle(canvas, (x, y), int(rng.integers(8, 90)), 1, int(rng.integers(1, 3)))
+    else:
+        cv2.circle(canvas, (x, y), int(rng.integers(5, 50)), 1, cv2.FILLED)
+        darkness, softness_px = rng.uniform(0.03, 0.22), rng.uniform(1, 6)
+    amount = blur(canvas.astype(np.float32), softness_px) * darkness
+    scene.density += tint(amount, 1 + rng.normal(0, 0.05) * np.array([-1, 0, 1]))
+
+
+def _beyond_scan(shape: tuple[int, ...], rng: np.random.Generator) -> Flags:
+    """One side or one corner of the image, cut off square."""
+    rows, columns = np.ogrid[: shape[0], : shape[1]]
+    below = (rows > rng.integers(shape[0])) ^ (rng.random() < 0.5)
+    right = (columns > rng.integers(shape[1])) ^ (rng.random() < 0.5)
+    choices = [below, right, below & right, below | right]
+    return np.broadcast_to(choices[rng.integers(len(choices))], shape)
+
+
+def add_padding(example: Example, rng: np.random.Generator) -> None:
+    """Fill part of the image with the flat white, grey or black that stands for unscanned area."""
+    beyond = _beyond_scan(example.mask.shape, rng)
+    example.rgb[beyond] = rng.choice([255, 0, int(rng.integers(190, 255))], p=[0.4, 0.4, 0.2])
+    example.mask[beyond] = Region.BACKGROUND
