@@ -36,3 +36,12 @@ class OperatingPoint(Record):
     score_quantiles: tuple[float, ...]
     """The cohort's scores at every percentile from 0 to 100, from which drift is measured."""
     bands: tuple[ScoreBand, ...]
+
+
+class NoThreshold(Record):
+    """Why some labelled cases cannot support a threshold."""
+
+    code: str
+    """A short, fixed name for the kind of cause."""
+    reason: str
+    """The cause and the remedy, in words for a user."""
