@@ -31,8 +31,9 @@ def clouds(shape: tuple[int, ...], cell_px: float, rng: np.random.Generator) -> 
 def ellipses(centres: Points, long_um: ArrayLike, short_um: ArrayLike, angles: ArrayLike) -> Points:
     """Outlines with axes (ellipse, corner), from half-axes."""
     around = np.linspace(0, 2 * np.pi, 10, endpoint=False)
-    upright = np.outer(long_um, np.cos(around)) + 1j * np.outer(short_um, np.sin(around))
-    return np.asarray(centres[:, None] + upright * np.exp(1j * np.reshape(angles, (-1, 1))))
+    long, short, turns = (np.reshape(each, (-1, 1)) for each in (long_um, short_um, angles))
+    upright = long * np.cos(around) + 1j * short * np.sin(around)
+    return np.asarray(centres[:, None] + upright * np.exp(1j * turns))
 
 
 class Canvas:
@@ -62,7 +63,7 @@ class Canvas:
         """Soften the drawing as a lens would, and add the grain of chromatin and cytoplasm."""
         shape = (_GRAIN_PX, _GRAIN_PX)
         grains = [clouds(shape, 2, rng) + 0.6 * clouds(shape, 7, rng) for _ in range(3)]
-        gain = np.clip(128 + 15 * np.dstack(grains), 0, 255).astype(np.uint8)
+        gain = np.clip(128 + 19 * np.dstack(grains), 0, 255).astype(np.uint8)
         repeats = len(self._densities) // _GRAIN_PX
         soft = cv2.GaussianBlur(self._densities, (3, 3), 0.8)
         return np.asarray(cv2.multiply(soft, np.tile(gain, (repeats, repeats, 1)), scale=1 / 128))

@@ -38,28 +38,30 @@ def draw_sheets(rng: np.random.Generator) -> Densities:
 
     The cytoplasm is pale, so that the mean colour stays near that of the glands.
     """
-    canvas = Canvas(_SHEETS_SIDE_UM, haematoxylin=14, eosin=56)
+    canvas = Canvas(_SHEETS_SIDE_UM, haematoxylin=7, eosin=58)
     steps = np.linspace(0, canvas.side_um, 54, endpoint=False)
-    grid = steps + 1j * steps[:, None]
+    grid: Points = np.add.outer(1j * steps, steps)
     grid[::2] += steps[1] / 2
     count = grid.size
-    cells = grid.ravel() + 2.8 * (rng.normal(size=count) + 1j * rng.normal(size=count))
+    cells: Points = grid.ravel() + 2.8 * (rng.normal(size=count) + 1j * rng.normal(size=count))
     long_um, angles = rng.uniform(3.2, 5.4, count), rng.uniform(0, np.pi, count)
     short_um = long_um * rng.uniform(0.7, 0.95, count)
 
     bodies = ellipses(cells, long_um + 4.5, short_um + 4, angles)
-    canvas.fill(bodies, rng.uniform(6, 22, count), rng.uniform(40, 85, count))
+    canvas.fill(bodies, rng.uniform(2, 12, count), rng.uniform(40, 85, count))
     canvas.stroke(bodies[::2, :5], 0.5, 3, 14)
     flow = np.exp(2j * clouds((canvas.side_um // _FIELD_MPP,) * 2, 24, rng))
     canvas.stroke(_fibres(flow, _scatter(90, canvas.side_um, rng), 14, rng), 2.5, 12, 115)
-    canvas.fill(ellipses(cells, long_um, short_um, angles), rng.uniform(95, 140, count), 55)
+    canvas.fill(ellipses(cells, long_um, short_um, angles), rng.uniform(80, 125, count), 55)
     chromatin = ellipses(cells, long_um - 0.9, short_um - 0.9, angles)
-    canvas.fill(chromatin, rng.uniform(35, 85, count), 45)
+    canvas.fill(chromatin, rng.uniform(25, 75, count), 45)
     canvas.fill(ellipses(cells + np.exp(2j * angles), 1.0, 0.9, angles), 150, 120)
     lymphocytes = _scatter(750, canvas.side_um, rng)
     radii_um = rng.uniform(2.2, 3.0, len(lymphocytes))
-    canvas.fill(ellipses(lymphocytes, radii_um + 1.2, radii_um + 1.2, 0), 4, 22)
-    canvas.fill(ellipses(lymphocytes, radii_um, radii_um, 0), 215, 70)
+    canvas.fill(ellipses(lymphocytes, radii_um + 1, radii_um + 1, 0), 4, 36)
+    canvas.fill(
+        ellipses(lymphocytes, radii_um, radii_um, 0), rng.uniform(160, 215, len(radii_um)), 70
+    )
     return canvas.finish(rng)
 
 
@@ -75,7 +77,7 @@ def _look_up(field: np.ndarray, points: Points) -> np.ndarray:
 def _place_glands(side_um: int, rng: np.random.Generator) -> list[_Gland]:
     """Throw glands at the canvas, largest first, and keep those that land on free stroma."""
     crowding = clouds((side_um // _FIELD_MPP,) * 2, 48, rng)
-    large, small = _scatter(70, side_um, rng), _scatter(3000, side_um, rng)
+    large, small = _scatter(110, side_um, rng), _scatter(4500, side_um, rng)
     large = large[_look_up(crowding, large) < 0.1]
     small = small[_look_up(crowding, small) > rng.normal(0.5, 0.3, len(small))]
     radii_um = [*rng.uniform(55, 135, len(large)), *np.sort(rng.uniform(17, 40, len(small)))[::-1]]
@@ -85,7 +87,7 @@ def _place_glands(side_um: int, rng: np.random.Generator) -> list[_Gland]:
     for centre, radius_um in zip([*large, *small], radii_um, strict=True):
         apart = centres - centre
         across, down = ((part + half) % side_um - half for part in (apart.real, apart.imag))
-        reach_um = 1.12 * radius_um
+        reach_um = 1.06 * radius_um
         if (np.hypot(across, down) > reaches_um + reach_um).all():
             glands.append(_Gland(centre, radius_um, centre + radius_um * _blob(radius_um, rng)))
             centres, reaches_um = np.append(centres, centre), np.append(reaches_um, reach_um)
@@ -111,12 +113,13 @@ def _blob(radius_um: float, rng: np.random.Generator) -> Points:
 def _draw_gland(canvas: Canvas, gland: _Gland, rng: np.random.Generator) -> None:
     spokes = gland.outline - gland.centre
     lengths_um = np.abs(spokes)
-    wall_um = 13 + 1.2 * _waves(3, 9, rng)
+    wall_um = rng.uniform(13, 18) + 1.2 * _waves(3, 9, rng)
     if gland.is_large:
-        wall_um += 5 + gland.radius_um / 7 * np.maximum(_waves(6, 13, rng) + 0.2, 0)
+        papillae = 1 + np.tanh(1.2 * _waves(4, 12, rng) - 0.4)
+        wall_um += 2 + gland.radius_um / 9 * papillae
     lumen = gland.centre + spokes * np.maximum(1 - wall_um / lengths_um, 0.12)
     tone = rng.uniform(0.8, 1.2) * (1 if gland.is_large else 1.35)
-    canvas.fill(gland.outline[None], 26 * tone, 44 * tone)
+    canvas.fill(gland.outline[None], 21 * tone, 46 * tone)
 
     bases, inwards = _along(gland.outline, 6.5, rng)
     canvas.stroke(np.column_stack([bases, bases + 14 * inwards]), 0.5, 36, 75)
@@ -146,9 +149,12 @@ def _along(outline: Points, spacing_um: float, rng: np.random.Generator) -> tupl
 
 def _draw_nuclei(canvas: Canvas, places: Points, inwards: Points, rng: np.random.Generator) -> None:
     count = len(places)
-    long_um, short_um = rng.uniform(2.6, 3.9, count), rng.uniform(1.9, 2.7, count)
+    long_um, short_um = rng.uniform(2.4, 3.8, count), rng.uniform(1.7, 2.6, count)
     nuclei = ellipses(places, long_um, short_um, np.angle(inwards) + rng.normal(0, 0.3, count))
-    canvas.fill(nuclei, rng.uniform(105, 190, count), 60)
+    canvas.fill(nuclei, rng.uniform(85, 170, count), 55)
+    canvas.fill(
+        places[:, None] + 0.55 * (nuclei - places[:, None]), rng.uniform(60, 150, count), 50
+    )
 
 
 def _flow_round(glands: list[_Gland], side_um: int, rng: np.random.Generator) -> Points:
@@ -184,7 +190,7 @@ def _draw_stroma(canvas: Canvas, flow: Points, rng: np.random.Generator) -> None
         (9000, 1, 125),
         (16000, 0.5, 95),
         (16000, 0.5, 35),
-        (3500, 1, 12),
+        (2500, 1, 18),
     ):
         fibres = _fibres(flow, _scatter(count, canvas.side_um, rng), 6, rng)
         canvas.stroke(fibres, width_um, eosin / 7, eosin)

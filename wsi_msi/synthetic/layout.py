@@ -43,8 +43,8 @@ def _core(shape: tuple[int, int], rng: np.random.Generator) -> Floats:
     from_side_um = swell * width_um / 2 - np.abs(off_axis_um)
 
     # The needle cuts the ends on a slant, and they fray more than the sides do.
-    along_um = x + off_axis_um * (slope + rng.uniform(-0.3, 0.3))
-    start_um, spare_um = (rng.uniform(0.04, 0.07) * length_um for _ in range(2))
+    along_um = x + off_axis_um * (slope + rng.uniform(-0.2, 0.2))
+    start_um, spare_um = (rng.uniform(0.02, 0.04) * length_um + 0.17 * width_um for _ in range(2))
     from_end_um = np.minimum(along_um - start_um, length_um - spare_um - along_um)
     from_end_um += 0.05 * width_um * clouds(shape, 170 / LAYOUT_MPP, rng)
     corner_um = 0.35 * width_um
@@ -70,8 +70,8 @@ def lay_patches(cores: Floats, share: float, rng: np.random.Generator) -> Floats
         for row, column in zip(rows, columns, strict=True)
     ]
     distance_um = np.min(distances_um, axis=0)
-    distance_um *= 1 + 0.12 * clouds(cores.shape, 200 / LAYOUT_MPP, rng)
-    distance_um += 9 * clouds(cores.shape, 35 / LAYOUT_MPP, rng)
+    distance_um *= np.exp(0.2 * clouds(cores.shape, 190 / LAYOUT_MPP, rng))
+    distance_um += 12 * clouds(cores.shape, 40 / LAYOUT_MPP, rng)
     return np.asarray(np.quantile(distance_um[tissue], share) - distance_um, np.float32)
 
 
@@ -87,6 +87,7 @@ def lay_stroke(cores: Floats, rng: np.random.Generator) -> Floats:
     along = np.linspace(-1, 1, len(columns))
     smooth_rows = np.polyval(np.polyfit(along, edge_rows, 2), along)
     rows = smooth_rows - half_width_um / LAYOUT_MPP * (1.3 - 0.9 * along**2 + 0.3 * along)
+    rows = np.maximum(rows, 0.6 * half_width_um / LAYOUT_MPP)
     off_line = np.ones(cores.shape, np.uint8)
     cv2.polylines(off_line, [np.column_stack([columns, rows]).astype(np.int32)], False, 0)
     distance_um = LAYOUT_MPP * cv2.distanceTransform(off_line, cv2.DIST_L2, 5)

@@ -13,7 +13,7 @@ Marker = Literal["black", "blue", "green", "red"]
 GLASS = 247
 # The natural-log absorbance of red, green and blue at a density of 255.
 _HAEMATOXYLIN = np.array([1.25, 1.75, 0.62])
-_EOSIN = np.array([0.10, 1.22, 0.42])
+_EOSIN = np.array([0.12, 1.06, 0.42])
 _INKS: dict[Marker, tuple[float, float, float]] = {
     "black": (3.0, 3.0, 2.8),
     "blue": (3.0, 1.7, 0.35),
