@@ -1,0 +1,1 @@
+"""What every self-contained HTML page shares: templates, wording of numbers, and charts."""
