@@ -1,0 +1,122 @@
+"""`confirm` and `loci`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from msi_core.errors import InputError
+from msi_screen.cli.app import SOME_INPUT_FAILED, Config, OutFolder, Workers, app
+from msi_screen.cli.terminal import console, print_table, progress_bars
+
+
+class Encoding(StrEnum):
+    DEFAULT = "default"
+    MIMSI = "mimsi"
+
+
+class Precision(StrEnum):
+    AUTO = "auto"
+    FLOAT32 = "float32"
+
+
+LOCI_OPTION = typer.Option(
+    "--loci", metavar="LIST", help="Loci from MSIsensor, MSIsensor-pro, MiMSI or `loci`, or BED."
+)
+Reference = Annotated[
+    Path | None, typer.Option("--reference", metavar="FASTA", help="Needed for CRAM.")
+]
+ReadsModel = Annotated[
+    str | None, typer.Option("--model", help="A reads model's name or folder. Default: mimsi.")
+]
+
+
+@app.command()
+def confirm(
+    loci: Annotated[Path, LOCI_OPTION],
+    out: OutFolder,
+    sheet: Annotated[
+        Path | None,
+        typer.Argument(metavar="[SHEET]", help="A case sheet or MiMSI case list, for many pairs."),
+    ] = None,
+    tumor: Annotated[Path | None, typer.Option(metavar="BAM", help="BAM or CRAM.")] = None,
+    normal: Annotated[
+        Path | None, typer.Option(metavar="BAM", help="The same patient's normal.")
+    ] = None,
+    case_id: Annotated[str | None, typer.Option(help="Default: the tumour's file name.")] = None,
+    tumor_percent: Annotated[
+        float | None, typer.Option(min=0, max=100, help="The tumour content, if it is known.")
+    ] = None,
+    reference: Reference = None,
+    model: ReadsModel = None,
+    encoding: Annotated[
+        Encoding | None, typer.Option(help="mimsi reproduces MiMSI 0.4.1, faults included.")
+    ] = None,
+    precision: Annotated[
+        Precision | None, typer.Option(help="float32 runs the whole network on every locus.")
+    ] = None,
+    workers: Workers = None,
+    config: Config = None,
+) -> None:
+    """Call MSI-H or MSS from tumour and normal reads."""
+    from msi_core.runtime import Compute
+    from msi_core.settings import load_settings
+    from msi_screen import confirmation
+    from ngs_msi.settings import ReadSettings
+
+    settings = load_settings(ReadSettings, config, encoding=encoding and encoding.value)
+    compute = load_settings(Compute, threads=workers, precision=precision and precision.value)
+    if tumor and not sheet:
+        result = confirmation.confirm(
+            tumor,
+            normal,
+            loci,
+            out,
+            case_id=case_id,
+            tumor_percent=tumor_percent,
+            reference=reference,
+            model=model,
+            settings=settings,
+            compute=compute,
+        )
+        results = {case_id or tumor.stem: result}
+    elif sheet and all(option is None for option in (tumor, normal, case_id, tumor_percent)):
+        from msi_screen.sheet import read_sheet
+
+        with progress_bars() as progress:
+            results = confirmation.confirm_cases(
+                read_sheet(sheet),
+                loci,
+                out,
+                reference=reference,
+                model=model,
+                settings=settings,
+                compute=compute,
+                progress=progress,
+            )
+    else:
+        raise InputError("give either a sheet, or one pair with --tumor and --normal")
+    print_table(
+        ("case", "call", "score", "loci", "reason"),
+        ((name, r.call, r.score, r.loci_used, r.reason) for name, r in results.items()),
+    )
+    first = next(iter(results.values()))
+    console.print(f"Model {first.model}, trained on {first.panel}. For research use.")
+    console.print(f"Wrote {out / confirmation.TABLE}")
+    if any(result.call == "failed" for result in results.values()):
+        raise typer.Exit(SOME_INPUT_FAILED)
+
+
+@app.command("loci")
+def find_loci(
+    fasta: Annotated[Path, typer.Argument(metavar="FASTA", help="The reference genome.")],
+    out: Annotated[Path, typer.Option("--out", metavar="LIST", help="The list to write.")],
+    targets: Annotated[
+        Path | None, typer.Option(metavar="BED", help="Keep the loci in a panel's targets.")
+    ] = None,
+) -> None:
+    """Find the microsatellites of a genome or panel."""
+    from ngs_msi import scan
+
+    console.print(f"Wrote {scan.find_loci(fasta, out, targets):,} loci to {out}")

@@ -1,0 +1,1 @@
+"""From tumour and normal reads to an MSI call."""

@@ -1,0 +1,46 @@
+"""What a reads bundle says about its networks, readable without torch."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from msi_core.records import Record
+from ngs_msi.loci import MAX_LOCUS_BP
+
+STAGE_ONE_BLOCKS = 2  # the third block halves the maps and widens them
+
+
+class Architecture(Record):
+    """The sizes of the network. The defaults are MiMSI's 200X attention model."""
+
+    reads: int = Field(default=100, ge=2, le=200, multiple_of=2)
+    """Rows for each sample: 50, 100, 150 and 200 are the paper's 100X to 400X."""
+    pooling: Literal["attention", "mean"] = "attention"
+    columns: int = Field(default=MAX_LOCUS_BP, ge=4, le=MAX_LOCUS_BP, multiple_of=4)
+    stem: PositiveInt = 32
+    trunk: PositiveInt = 64
+    hidden: tuple[PositiveInt, ...] = Field((32, 32, 64, 64, 64, 64), min_length=3)
+    """The channels inside each residual block."""
+    dense: PositiveInt = 512
+    embedding: PositiveInt = 512
+
+
+class SlimNetwork(Record):
+    """A copy of the network without its idle channels and most padding columns."""
+
+    name: str
+    architecture: Architecture
+    max_locus_bp: PositiveInt
+
+
+class ReadsModel(Record):
+    """The assay's part of `model.json`."""
+
+    architecture: Architecture
+    slim: tuple[SlimNetwork, ...] = ()
+    """Narrowest first. If there are any, the last takes every locus."""
+    panel: str
+    """The assay whose reads the weights were trained on."""
+    origin: str
+    licence: str = ""
+    validation: dict[str, float] = Field(default_factory=dict)

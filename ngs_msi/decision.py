@@ -1,0 +1,102 @@
+"""The call, as a pure rule over the network, the length test and the state of the samples."""
+
+from ngs_msi.length_test import LengthTest
+from ngs_msi.result import Call, LengthClass
+from ngs_msi.scoring import NetworkClass
+from ngs_msi.settings import ReadSettings
+
+_MIN_LOCI_FOR_DIRECTION = 10
+_MAX_LENGTHENED_SHARE = 0.4
+_IHC = "confirm by MMR IHC"
+
+_TABLE: dict[tuple[NetworkClass, LengthClass], tuple[Call, str]] = {
+    ("MSI-H", "unstable"): ("MSI-H", "The network and the length test both find instability."),
+    ("MSI-H", "borderline"): (
+        "MSI-H",
+        "MSI-H rests on the network alone, as it can at low purity: the length test is "
+        f"borderline; {_IHC}.",
+    ),
+    ("MSI-H", "stable"): (
+        "MSI-H",
+        "MSI-H rests on the network alone, as it can at low purity: the length test is "
+        f"stable; {_IHC}.",
+    ),
+    ("indeterminate", "unstable"): (
+        "indeterminate",
+        f"The network's interval crosses 0.5, but the length test is unstable; {_IHC}.",
+    ),
+    ("indeterminate", "borderline"): (
+        "indeterminate",
+        f"The network's interval crosses 0.5, and the length test is borderline; {_IHC}.",
+    ),
+    ("indeterminate", "stable"): (
+        "indeterminate",
+        f"The network's interval crosses 0.5, though the length test is stable; {_IHC}.",
+    ),
+    ("MSS", "unstable"): (
+        "indeterminate",
+        f"The network finds no instability, but the length test does; {_IHC}.",
+    ),
+    ("MSS", "borderline"): (
+        "MSS",
+        "The network finds no instability; the length test is borderline.",
+    ),
+    ("MSS", "stable"): ("MSS", "Neither the network nor the length test finds instability."),
+}
+
+
+def classify_lengths(unstable_percent: float, settings: ReadSettings) -> LengthClass:
+    """The length test's class. A percentage on a cut-off is borderline."""
+    if unstable_percent > settings.unstable_above_percent:
+        return "unstable"
+    return "stable" if unstable_percent < settings.stable_below_percent else "borderline"
+
+
+def decide(
+    network: NetworkClass, test: LengthTest, tumor_percent: float | None, settings: ReadSettings
+) -> tuple[Call, str]:
+    """The call and its reason. The table decides, unless the samples cast doubt on its answer."""
+    if test.unstable_percent is None:
+        return "indeterminate", f"No read is long enough for the length test; {_IHC}."
+    lengths = classify_lengths(test.unstable_percent, settings)
+    call, reason = _TABLE[network, lengths]
+    doubt = _doubt(call, lengths, test, tumor_percent, settings)
+    if call != "indeterminate" and doubt:
+        return "indeterminate", f"The network says {network}, but {doubt}; {_IHC}."
+    return call, reason
+
+
+def _doubt(
+    call: Call,
+    lengths: LengthClass,
+    test: LengthTest,
+    tumor_percent: float | None,
+    settings: ReadSettings,
+) -> str | None:
+    ratio = test.stutter.ratio
+    if 1 / ratio > settings.max_normal_stutter_ratio:
+        return (
+            "the normal has far more PCR stutter than the tumour, as with unlike libraries, "
+            "unmarked duplicates or swapped files"
+        )
+    if call == "MSS" and tumor_percent is not None and tumor_percent < settings.min_tumor_percent:
+        return f"the stated tumour content of {tumor_percent:g}% is too low to rule MSI out"
+    # The length test allows for stutter, so its word still counts.
+    if call == "MSI-H" and ratio > settings.max_tumor_stutter_ratio and lengths != "unstable":
+        return f"the tumour has {ratio:.1f} times the normal's PCR stutter, which looks the same"
+    if call == "MSI-H" and _lengthens_homopolymers(test):
+        return (
+            "the changed homopolymers are as often longer as shorter, which points to another "
+            "person's DNA in the tumour sample"
+        )
+    return None
+
+
+def _lengthens_homopolymers(test: LengthTest) -> bool:
+    shifts = [
+        locus.shift_bp
+        for locus in test.loci
+        if locus.is_unstable and locus.paired.locus.unit_bp == 1
+    ]
+    longer = sum(shift > 0 for shift in shifts)
+    return len(shifts) >= _MIN_LOCI_FOR_DIRECTION and longer > _MAX_LENGTHENED_SHARE * len(shifts)

@@ -1,0 +1,138 @@
+"""An allele-length test in the manner of MSIsensor, which shares nothing with the network.
+
+Like MSIsensor it compares tumour and normal lengths at each locus by chi-square, controls the
+false discovery rate, and reports the percentage of unstable loci. Unlike it, only lengths that
+the patient did not inherit count, and only beyond what the tumour's own stutter would give.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from scipy.special import chdtrc
+
+from ngs_msi.pairing import PairedLocus
+from ngs_msi.stutter import Comparison, Lengths, Stutter, germline_alleles, measure_stutter
+
+MIN_READS = 20  # in each sample; MSIsensor's default
+_FALSE_DISCOVERY_RATE = 0.05
+_MIN_EXCESS_SHARE = 0.01  # of the tumour's reads: at great depth, anything is significant
+_STUTTER_MARGIN = 1.15  # libraries differ by locus even when their overall stutter is equal
+
+
+@dataclass(frozen=True, slots=True)
+class LocusTest:
+    """One locus with enough reads."""
+
+    paired: PairedLocus
+    p_value: float
+    is_unstable: bool
+    is_unstable_if_swapped: bool
+    shift_bp: float  # the tumour's mean length less the normal's
+
+
+@dataclass(frozen=True)
+class LengthTest:
+    """All tested loci."""
+
+    loci: list[LocusTest]
+    stutter: Stutter
+    """Of the tumour, with the normal as its control."""
+
+    @property
+    def unstable_percent(self) -> float | None:
+        if not self.loci:
+            return None
+        return 100 * sum(locus.is_unstable for locus in self.loci) / len(self.loci)
+
+
+def run_length_test(loci: Sequence[PairedLocus]) -> LengthTest:
+    """Test every locus that has `MIN_READS` measurable molecules in each sample."""
+    tested = [
+        paired
+        for paired in loci
+        if min(sum(paired.tumor.lengths.values()), sum(paired.normal.lengths.values())) >= MIN_READS
+    ]
+    comparisons = [(p.tumor.lengths, p.normal.lengths, p.locus.unit_bp) for p in tested]
+    forward, stutter = _compare(comparisons)
+    swapped, _ = _compare([(normal, tumor, unit_bp) for tumor, normal, unit_bp in comparisons])
+    forward_limit, swapped_limit = _discovery_limit(forward), _discovery_limit(swapped)
+    results = [
+        LocusTest(
+            paired,
+            p_value,
+            is_unstable=p_value <= forward_limit,
+            is_unstable_if_swapped=swapped_p_value <= swapped_limit,
+            shift_bp=_mean(paired.tumor.lengths) - _mean(paired.normal.lengths),
+        )
+        for paired, p_value, swapped_p_value in zip(tested, forward, swapped, strict=True)
+    ]
+    return LengthTest(results, stutter)
+
+
+def _compare(comparisons: Sequence[Comparison]) -> tuple[list[float], Stutter]:
+    stutter = measure_stutter(comparisons)
+    return [_p_value(*comparison, stutter.ratio) for comparison in comparisons], stutter
+
+
+def _p_value(tumor: Lengths, normal: Lengths, unit_bp: int, stutter_ratio: float) -> float:
+    """Has the tumour more reads off the germline alleles than any mixture of them would give?"""
+    alleles = germline_alleles(normal, unit_bp)
+    tumor_on = sum(tumor.get(allele, 0) for allele in alleles)
+    normal_on = min(normal[allele] for allele in alleles)
+    mixture = {allele: (tumor.get(allele, 0) + 1) / (tumor_on + len(alleles)) for allele in alleles}
+    # More than in proportion, as odds grow faster at the loci that stutter most.
+    allowance_per_repeat = _STUTTER_MARGIN * max(stutter_ratio, 1) ** 1.5
+    others = (tumor.keys() | normal.keys()) - set(alleles)
+    chi_square = excess_reads = 0.0
+    for length in sorted(others & tumor.keys()):
+        odds = _stutter_odds(length, normal, mixture)
+        repeats_off = math.ceil(min(abs(length - allele) for allele in alleles) / unit_bp)
+        allowance = allowance_per_repeat ** min(repeats_off, 3)
+        expected = tumor_on * odds * allowance
+        if tumor[length] > expected:
+            excess_reads += tumor[length] - expected
+            chi_square += _likelihood_ratio(
+                tumor[length], tumor_on, odds * normal_on, normal_on / allowance
+            )
+    if excess_reads < _MIN_EXCESS_SHARE * sum(tumor.values()):
+        return 1.0
+    return float(chdtrc(len(others), chi_square))
+
+
+def _stutter_odds(length: int, normal: Lengths, mixture: Mapping[int, float]) -> float:
+    """Reads at `length` for each read on an allele, were the normal's alleles mixed as given.
+
+    Stutter is read off the normal's outer sides, where the other allele adds little. The
+    normal's own reads at `length`, scaled by the allele that gained most, set a floor.
+    """
+    shortest, longest = min(mixture), max(mixture)
+    odds = 0.0
+    for allele, share in mixture.items():
+        outer = shortest if length < allele else longest
+        odds += share * normal.get(outer + length - allele, 0) / normal[outer]
+    if shortest < length < longest:
+        scale = max(share / normal[allele] for allele, share in mixture.items())
+        return max(odds, scale * normal.get(length, 0))
+    return odds
+
+
+def _likelihood_ratio(a: float, b: float, c: float, d: float) -> float:
+    """The G statistic of the table [[a, b], [c, d]]: chi-square, but sound at small counts."""
+
+    def entropy(*counts: float) -> float:
+        return sum(count * math.log(count) for count in counts if count > 0)
+
+    margins = entropy(a + b, c + d, a + c, b + d)
+    return max(0.0, 2 * (entropy(a, b, c, d) - margins + entropy(a + b + c + d)))
+
+
+def _discovery_limit(p_values: Sequence[float]) -> float:
+    """The largest p-value that Benjamini and Hochberg's procedure accepts, or -1."""
+    ranked = enumerate(sorted(p_values), start=1)
+    step = _FALSE_DISCOVERY_RATE / max(len(p_values), 1)
+    return max((p_value for rank, p_value in ranked if p_value <= rank * step), default=-1.0)
+
+
+def _mean(lengths: Lengths) -> float:
+    return sum(length * count for length, count in lengths.items()) / sum(lengths.values())

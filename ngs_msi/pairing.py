@@ -1,0 +1,204 @@
+"""One pass over a tumour and its normal, gathering all that the later steps need."""
+
+import multiprocessing
+import signal
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+
+import pysam
+
+from msi_core.errors import InputError
+from ngs_msi.alignments import AlignmentFile, check_alignments
+from ngs_msi.bases import compare_snps, pile_up, repeat_unit_bp
+from ngs_msi.loci import UNKNOWN_UNIT, LociList, Locus, has_usable_shape
+from ngs_msi.stacks import Stack, stack_reads
+
+_PARALLEL_FROM_BYTES = 20_000_000  # below this, starting processes costs more than it saves
+_PARTS_PER_PROCESS = 8
+_COMPARED_READS = 24  # at each locus, when looking for the same reads in both files
+_MAX_SHARE_NOT_REPEAT = 0.5
+_ANOTHER_BUILD = "use a list made for the reads' own genome build (see: msi-screen loci --help)"
+
+
+@dataclass(frozen=True, slots=True)
+class PairedLocus:
+    """Both samples at a locus where at least one has a spanning read."""
+
+    locus: Locus
+    tumor: Stack
+    normal: Stack
+
+
+@dataclass
+class PairReads:
+    """A tumour and normal at every listed locus. `loci` and `loci_lost` add up to the list."""
+
+    loci: list[PairedLocus] = field(default_factory=list)
+    loci_lost: Counter[str] = field(default_factory=Counter)
+    reads_dropped: Counter[str] = field(default_factory=Counter)
+    snps: Counter[str] = field(default_factory=Counter)
+    """See `compare_snps`."""
+    repeats: Counter[bool] = field(default_factory=Counter)
+    """Loci by whether the reads' bases show a repeat there."""
+    reads_compared: int = 0
+    reads_in_both: int = 0
+    is_simulated: bool = False
+
+    def extend(self, other: "PairReads") -> None:
+        self.loci += other.loci
+        self.loci_lost += other.loci_lost
+        self.reads_dropped += other.reads_dropped
+        self.snps += other.snps
+        self.repeats += other.repeats
+        self.reads_compared += other.reads_compared
+        self.reads_in_both += other.reads_in_both
+
+
+def read_pair(
+    tumor: Path,
+    normal: Path,
+    loci: LociList,
+    *,
+    reference: Path | None = None,
+    like_mimsi: bool = False,
+    processes: int = 1,
+) -> PairReads:
+    """Read both files at `loci`. Files, or loci, that do not belong together are refused."""
+    files = check_alignments(tumor, reference), check_alignments(normal, reference)
+    present = _loci_on_shared_contigs(loci, *files)
+    pair = PairReads(loci_lost=loci.lost.copy(), is_simulated=any(f.is_simulated for f in files))
+    pair.loci_lost["on a contig that a file lacks"] = len(loci.loci) - len(present)
+    read = partial(_read_part, *files, like_mimsi=like_mimsi)
+    is_small = tumor.stat().st_size + normal.stat().st_size < _PARALLEL_FROM_BYTES
+    if processes == 1 or is_small or multiprocessing.current_process().daemon:
+        pair.extend(read(present))
+    else:
+        for part in _in_processes(read, present, processes):
+            pair.extend(part)
+    _require_loci_of_this_build(pair, loci, files)
+    return pair
+
+
+def _in_processes(
+    read: "partial[PairReads]", loci: list[Locus], processes: int
+) -> Iterator[PairReads]:
+    """Processes, because the time goes to Python's handling of each read."""
+    from loky import ProcessPoolExecutor
+
+    size = -(-len(loci) // (processes * _PARTS_PER_PROCESS))
+    parts = [loci[start : start + size] for start in range(0, len(loci), size)]
+    pool = ProcessPoolExecutor(
+        processes,
+        timeout=10,  # idle seconds: a worker outlives a killed parent no longer
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        env={"OPENBLAS_NUM_THREADS": "1"},
+    )
+    try:
+        yield from pool.map(read, parts)
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
+
+
+def _read_part(
+    tumor: AlignmentFile,
+    normal: AlignmentFile,
+    loci: Sequence[Locus],
+    *,
+    like_mimsi: bool,
+) -> PairReads:
+    part = PairReads()
+    dropped: dict[str, Counter[str]] = {"tumor": Counter(), "normal": Counter()}
+    spanning = zip(loci, tumor.spanning_reads(loci), normal.spanning_reads(loci), strict=True)
+    for locus, tumor_reads, normal_reads in spanning:
+        if not tumor_reads and not normal_reads:
+            part.loci_lost["without reads"] += 1
+            continue
+        in_tumor, tumor_kept = stack_reads(
+            tumor_reads, locus, dropped["tumor"], like_mimsi=like_mimsi
+        )
+        in_normal, normal_kept = stack_reads(
+            normal_reads, locus, dropped["normal"], like_mimsi=like_mimsi
+        )
+        fewer, more = sorted(_leftmost_reads(tumor_reads, normal_reads), key=len)
+        part.reads_compared += len(fewer)
+        part.reads_in_both += len(fewer & more)
+
+        tumor_bases, normal_bases = pile_up(tumor_kept, locus), pile_up(normal_kept, locus)
+        part.snps += compare_snps(tumor_bases, normal_bases)
+        unit_bp = repeat_unit_bp(tumor_bases + normal_bases, locus)
+        if unit_bp is not None:
+            part.repeats[unit_bp > 0] += 1
+        if locus.unit_bp == UNKNOWN_UNIT:
+            locus = locus._replace(unit_bp=unit_bp or 1)
+        if has_usable_shape(locus):
+            part.loci.append(PairedLocus(locus, in_tumor, in_normal))
+        else:
+            part.loci_lost["too short or too long"] += 1
+    for sample, causes in dropped.items():
+        part.reads_dropped.update({f"{sample} {cause}": count for cause, count in causes.items()})
+    return part
+
+
+def _leftmost_reads(*samples: list[pysam.AlignedSegment]) -> list[set[tuple[object, ...]]]:
+    """Each sample's reads up to one position, as values that only a copy would share.
+
+    Names alone would not do: archives number the reads of every file from 1.
+    """
+    last = min(reads[:_COMPARED_READS][-1].reference_start for reads in samples if reads)
+    return [
+        {
+            (read.query_name, read.reference_start, read.query_sequence)
+            for read in reads[: bisect_right(reads, last, key=attrgetter("reference_start"))]
+        }
+        for reads in samples
+    ]
+
+
+def _loci_on_shared_contigs(
+    loci: LociList, tumor: AlignmentFile, normal: AlignmentFile
+) -> list[Locus]:
+    lengths = {}
+    for key in sorted(tumor.contigs.keys() & normal.contigs.keys() - {"MT"}):
+        (name, length), (_, normal_length) = tumor.contigs[key], normal.contigs[key]
+        if length != normal_length:
+            raise InputError(
+                f"{tumor.path} and {normal.path} are on different genome builds: contig {name} "
+                f"has {length:,} and {normal_length:,} bases. Align both to one reference"
+            )
+        lengths[key] = length
+    present = [locus for locus in loci.loci if locus.contig in lengths]
+    if not present:
+        raise InputError(
+            f"no contig of {loci.path} (such as {loci.loci[0].contig}) is in both {tumor.path} "
+            f"and {normal.path}; {_ANOTHER_BUILD}"
+        )
+    for locus in present:
+        if locus.end > lengths[locus.contig]:
+            raise InputError(
+                f"{loci.path} is of another genome build than {tumor.path}: locus {locus} lies "
+                f"beyond the end of its contig; {_ANOTHER_BUILD}"
+            )
+    return present
+
+
+def _require_loci_of_this_build(
+    pair: PairReads, loci: LociList, files: Sequence[AlignmentFile]
+) -> None:
+    if not pair.loci and not pair.repeats and any(file.has_reads for file in files):
+        raise InputError(
+            f"no read spans any locus of {loci.path}, so it is of another genome build or "
+            f"another panel; {_ANOTHER_BUILD}"
+        )
+    if pair.repeats[False] > _MAX_SHARE_NOT_REPEAT * pair.repeats.total():
+        raise InputError(
+            f"{loci.path} is of another genome build: the reads show no repeat at "
+            f"{pair.repeats[False]} of {pair.repeats.total()} covered loci; {_ANOTHER_BUILD}"
+        )

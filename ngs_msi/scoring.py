@@ -1,0 +1,183 @@
+"""Runs the network over every locus of every resample, and turns its logits into a score."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
+
+from msi_core.bundle import DEFAULT_NETWORK, Bundle
+from msi_core.errors import MsiError
+from msi_core.pooling import Bag, sigmoid
+from msi_core.runtime import Compute, Network, count_gpus, load_network
+from msi_core.threads import map_in_order
+from ngs_msi.architecture import Architecture, ReadsModel, SlimNetwork
+from ngs_msi.encoding import BagEncoder
+from ngs_msi.loci import MAX_LOCUS_BP
+
+if TYPE_CHECKING:
+    from torch import nn
+
+THRESHOLD = 0.5  # Ziegler et al.
+_CLAMP = 1e-5  # MiMSI's, on each resample's probability
+_AUDITED_ITEMS = 50
+_MIN_DOUBT = 0.02  # in the logit: a sample of items can miss a rare error
+_MAX_SCORE_SHIFT = 0.01
+
+NetworkClass = Literal["MSI-H", "MSS", "indeterminate"]
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The mean probability over the resamples, and its t interval."""
+
+    score: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, logits: ArrayLike, confidence: float) -> "Interval":
+        probabilities = sigmoid(logits).clip(_CLAMP, 1 - _CLAMP)
+        count, mean = len(probabilities), float(probabilities.mean())
+        standard_error = probabilities.std(ddof=1) / np.sqrt(count)
+        half_width = float(stdtrit(count - 1, (1 + confidence) / 2) * standard_error)
+        return cls(mean, max(0.0, mean - half_width), min(1.0, mean + half_width))
+
+    @property
+    def network_class(self) -> NetworkClass:
+        if self.low >= THRESHOLD:
+            return "MSI-H"
+        return "MSS" if self.high < THRESHOLD else "indeterminate"
+
+
+@dataclass(frozen=True)
+class NetworkScore:
+    """What the network made of a pair."""
+
+    interval: Interval
+    bag: Bag
+    """Logits with axes (locus, resample)."""
+    numeric_path: str
+
+
+class _Route:
+    """One way to compute the network: the whole of it, or a slim copy for each locus length."""
+
+    def __init__(self, bundle: Bundle, compute: Compute, *, slim: bool) -> None:
+        model = bundle.spec(ReadsModel)
+        whole = SlimNetwork(
+            name=DEFAULT_NETWORK, architecture=model.architecture, max_locus_bp=MAX_LOCUS_BP
+        )
+        self.parts = model.slim if slim else (whole,)
+        self.networks: list[Network] = [
+            load_network(bundle, compute, partial(_build, part.architecture), part.name)
+            for part in self.parts
+        ]
+        paths = "+".join(sorted({network.numeric_path for network in self.networks}))
+        self.numeric_path = f"slim-{paths}" if slim else paths
+        self.is_float32 = all(n.numeric_path.endswith("float32") for n in self.networks)
+        self._threads = compute.threads
+
+    def run(self, encoder: BagEncoder) -> Bag:
+        def infer(job: tuple[int, NDArray[np.int64]]) -> NDArray[np.float32]:
+            part, loci = job
+            columns = self.parts[part].architecture.columns
+            items = np.concatenate([encoder.items(index, columns) for index in loci])
+            return self.networks[part](items).reshape(len(loci), encoder.bags, 2)
+
+        jobs = list(self._jobs(encoder))
+        logits = np.empty((len(encoder.loci), encoder.bags, 2))
+        answers = map_in_order(infer, jobs, threads=self._threads)
+        for (_, loci), answer in zip(jobs, answers, strict=True):
+            logits[loci] = answer
+        return Bag(logits[..., 0], logits[..., 1], weights=np.ones(len(logits)))
+
+    def _jobs(self, encoder: BagEncoder) -> Iterator[tuple[int, NDArray[np.int64]]]:
+        lengths = [paired.locus.length for paired in encoder.loci]
+        part_of = np.searchsorted([part.max_locus_bp for part in self.parts], lengths)
+        for part, network in enumerate(self.networks):
+            loci = np.flatnonzero(part_of == part)
+            step = max(1, network.batch_size // encoder.bags)
+            for start in range(0, len(loci), step):
+                yield part, loci[start : start + step]
+
+
+class Scorer:
+    """Scores on the fastest route that the whole float32 network vouches for, case by case."""
+
+    def __init__(self, bundle: Bundle, compute: Compute) -> None:
+        self._bundle = bundle
+        self._compute = compute
+        self._float32 = compute.model_copy(update={"precision": "float32"})
+        self._exact = _Route(bundle, self._float32, slim=False)
+        may_be_fast = compute.precision == "auto"
+        on_gpu = count_gpus(compute.device) > 0
+        self._slim = may_be_fast and not on_gpu and bool(bundle.spec(ReadsModel).slim)
+        has_fast = self._slim or (may_be_fast and on_gpu)
+        self._fastest = _Route(bundle, compute, slim=self._slim) if has_fast else None
+
+    def score(self, encoder: BagEncoder, confidence: float) -> NetworkScore:
+        """Every locus of every resample goes through the network, whatever the route."""
+        for route in self._fast_routes():
+            bag = route.run(encoder)
+            if self._is_close_enough(bag, encoder, confidence):
+                break
+        else:
+            route = self._exact
+            bag = route.run(encoder)
+        logits = bag.summary().logits
+        if not np.isfinite(logits).all():
+            raise MsiError(f"{self._bundle.folder} gave no finite score; its weights are unusable")
+        return NetworkScore(Interval.of(logits, confidence), bag, route.numeric_path)
+
+    def _fast_routes(self) -> Iterator[_Route]:
+        if self._fastest:
+            yield self._fastest
+            if self._slim and not self._fastest.is_float32:
+                yield self._slim_float32
+
+    @cached_property
+    def _slim_float32(self) -> _Route:
+        return _Route(self._bundle, self._float32, slim=True)
+
+    def _is_close_enough(self, bag: Bag, encoder: BagEncoder, confidence: float) -> bool:
+        """Whether the route's error could neither change the class nor move the score much."""
+        logits = np.array(bag.summary().logits)
+        if not np.isfinite(logits).all():
+            return False
+        doubt = self._audit(bag, encoder)
+        found = Interval.of(logits, confidence)
+        return all(
+            other.network_class == found.network_class
+            and abs(other.score - found.score) < _MAX_SCORE_SHIFT
+            for other in (Interval.of(logits + shift, confidence) for shift in (-doubt, doubt))
+        )
+
+    def _audit(self, bag: Bag, encoder: BagEncoder) -> float:
+        """Bound the error of the pooled logit, from items spread evenly over the attention."""
+        attention = bag.shares().ravel().cumsum()
+        marks = (np.arange(_AUDITED_ITEMS) + 0.5) / _AUDITED_ITEMS * attention[-1]
+        loci, resamples = np.unravel_index(attention.searchsorted(marks), bag.item_logits.shape)
+        network = self._exact.networks[0]
+
+        def infer(start: int) -> NDArray[np.float32]:
+            chosen = slice(start, start + network.batch_size)
+            pairs = zip(loci[chosen], resamples[chosen], strict=True)
+            return network(np.stack([encoder.items(locus)[draw].copy() for locus, draw in pairs]))
+
+        starts = range(0, _AUDITED_ITEMS, network.batch_size)
+        exact = np.concatenate(list(map_in_order(infer, starts, threads=self._compute.threads)))
+        item_logits = bag.item_logits[loci, resamples]
+        pull = item_logits - np.array(bag.summary().logits)[resamples]
+        attention_errors = exact[:, 0] - bag.attention_logits[loci, resamples]
+        errors = exact[:, 1] - item_logits + attention_errors * pull
+        return max(_MIN_DOUBT, float(abs(errors.mean()) + 3 * errors.std() / np.sqrt(len(errors))))
+
+
+def _build(architecture: Architecture) -> "nn.Module":
+    from ngs_msi.network import ReadNetwork
+
+    return ReadNetwork(architecture)

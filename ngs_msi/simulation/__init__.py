@@ -1,0 +1,1 @@
+"""Seeded, simulated panels and reads. They show behaviour, never clinical accuracy."""

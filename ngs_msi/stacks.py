@@ -1,0 +1,86 @@
+"""One sample's reads at one locus, reduced to what the network and the length test need."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pysam
+from numpy.typing import NDArray
+
+from ngs_msi.cigar import read_window
+from ngs_msi.loci import Locus
+
+_PAIRED, _REVERSE = 0x1, 0x10
+_LEFT_OUT = {0x400: "duplicate", 0x100: "secondary", 0x800: "supplementary", 0x200: "failed QC"}
+_LEFT_OUT_FLAGS = sum(_LEFT_OUT)
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    """Distinct rows with their counts, sorted, so neither depth nor file order shapes it."""
+
+    rows: NDArray[np.uint8]
+    """(row, column): a BAM operation for each base of the locus, then MAPQ, then strand."""
+    counts: NDArray[np.int64]
+    lengths: dict[int, int]
+    """Molecules by the bases that their repeat has gained (or, if negative, lost)."""
+
+    @property
+    def depth(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def operations(self) -> NDArray[np.uint8]:
+        return self.rows[:, :-2]
+
+    @property
+    def mapq(self) -> NDArray[np.uint8]:
+        return self.rows[:, -2]
+
+    @property
+    def reverse(self) -> NDArray[np.uint8]:
+        return self.rows[:, -1]
+
+
+def stack_reads(
+    reads: Sequence[pysam.AlignedSegment], locus: Locus, dropped: Counter[str], *, like_mimsi: bool
+) -> tuple[Stack, list[pysam.AlignedSegment]]:
+    """The stack of the spanning `reads`, and the reads whose repeat length it counts.
+
+    Reads that give the network no row are counted in `dropped`. MiMSI's encoding drops none,
+    but the length test never counts them.
+    """
+    start, locus_bp = locus.start, locus.length
+    rows: list[tuple[bytes, int, int]] = []
+    gains: list[int] = []
+    measured = []
+    pairs_seen = set()
+    for read in reads:
+        flag = read.flag
+        is_left_out = flag & _LEFT_OUT_FLAGS
+        if is_left_out and not like_mimsi:
+            dropped[next(cause for bit, cause in _LEFT_OUT.items() if flag & bit)] += 1
+            continue
+        operations, gained_bp = read_window(
+            read.cigarstring, start - read.reference_start, locus_bp, like_mimsi
+        )
+        rows.append((operations, read.mapping_quality, flag & _REVERSE))
+        if gained_bp is None or is_left_out:
+            continue
+        if flag & _PAIRED:  # overlapping mates are one molecule, with one PCR history
+            name = read.query_name
+            if name in pairs_seen:
+                continue
+            pairs_seen.add(name)
+        gains.append(gained_bp)
+        measured.append(read)
+
+    distinct = sorted(Counter(rows).items())
+    cells = b"".join(ops + bytes([mapq, bool(reverse)]) for (ops, mapq, reverse), _ in distinct)
+    stack = Stack(
+        rows=np.frombuffer(cells, np.uint8).reshape(len(distinct), locus_bp + 2),
+        counts=np.array([count for _, count in distinct], dtype=np.int64),
+        lengths=dict(sorted(Counter(gains).items())),
+    )
+    return stack, measured

@@ -1,0 +1,1 @@
+"""Making reads bundles: by training, or from the checkpoints of MiMSI."""
