@@ -109,6 +109,17 @@ class Cohort:
         shares = np.asarray(levels, dtype=np.float64)
         return np.quantile(self.scores, shares, weights=self.weights, method="inverted_cdf")
 
+    def totals(self, *quantities: Floats | Mask) -> tuple[Floats, Floats]:
+        """Each quantity's weighted sum over the cases: as observed, and in every resample."""
+        by_patient = np.array(
+            [
+                np.bincount(self.patients, self.weights * quantity, self.resamples.patients)
+                for quantity in quantities
+            ]
+        )
+        resampled = [by_patient @ counts.astype(np.float64) for counts in self.resamples]
+        return by_patient.sum(axis=1), np.concatenate(resampled, axis=1)
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -121,9 +132,10 @@ class Estimate:
     def from_resamples(cls, value: float, resampled: Floats) -> "Estimate":
         """The percentile interval. Resamples that lack a class, and so give NaN, are left out."""
         defined = resampled[np.isfinite(resampled)]
-        low, high = np.percentile(defined, (2.5, 97.5)) if defined.size else (np.nan, np.nan)
+        low, high = np.percentile(defined, (2.5, 97.5)) if defined.size else (value, value)
         return cls(float(value), (float(low), float(high)))
 
     def widened(self, other: Interval) -> "Estimate":
         """The same value, with an interval that also covers `other`."""
-        return Estimate(self.value, (min(self.ci[0], other[0]), max(self.ci[1], other[1])))
+        low, high = np.fmin(self.ci[0], other[0]), np.fmax(self.ci[1], other[1])
+        return Estimate(self.value, (float(low), float(high)))

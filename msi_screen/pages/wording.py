@@ -1,9 +1,11 @@
-"""How numbers read on a page. Each function is also a template filter of the same name."""
+"""How numbers read on a page. Those that give text are also template filters."""
 
 import math
 from collections.abc import Callable
 
 from msi_core.operating_point import Interval
+from msi_core.statistics.cohort import Estimate
+from msi_screen.pages.content import Cell
 
 ABSENT = "–"
 
@@ -41,6 +43,13 @@ def interval(bounds: Interval, word: Callable[[float], str] = decimal) -> str:
 
 def percent_interval(bounds: Interval) -> str:
     return interval(bounds, percent)
+
+
+def estimate_cell(estimate: Estimate, word: Callable[[float], str] = decimal) -> Cell:
+    """A value above its interval."""
+    if math.isnan(estimate.value):
+        return Cell(ABSENT)
+    return Cell(word(estimate.value), interval(estimate.ci, word))
 
 
 def cell(value: object) -> str:

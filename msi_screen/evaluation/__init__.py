@@ -1,0 +1,1 @@
+"""`evaluate`: from any table of scores and labels to a validation report."""

@@ -1,0 +1,237 @@
+"""The validation report's figures."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import Collection
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from msi_core.statistics.cohort import Cohort, Estimate, Floats
+from msi_core.statistics.ranking import Ranking, Tally
+from msi_screen.evaluation.clinical import Subgroup
+from msi_screen.evaluation.covariates import Covariate
+from msi_screen.evaluation.metrics import Comparison, Metrics, Reliability
+from msi_screen.pages import wording
+from msi_screen.pages.charts import (
+    COLOURS,
+    GREY,
+    INK,
+    MSI_H_COLOUR,
+    MSS_COLOUR,
+    chart,
+    short_label,
+)
+from msi_screen.pages.content import Picture
+
+_MOST_SUBGROUPS_DRAWN = 6
+_MOST_CASES_AS_DOTS = 60
+_FEWEST_CASES_A_VIOLIN = 8
+_LINE_STYLES = ("-", "--", "-.", ":")  # So that curves also differ on a grey printout.
+_CLASSES = (("MSS", False, MSS_COLOUR), ("MSI-H", True, MSI_H_COLOUR))
+
+
+def discrimination(cohort: Cohort, metrics: Metrics) -> Picture:
+    def draw(figure: Figure) -> None:
+        roc, precision = figure.subplots(1, 2)
+        _roc_axes(roc)
+        _roc_band(roc, cohort)
+        _roc_curve(roc, cohort, _auc_text(Estimate(metrics.auc, metrics.auc_ci)))
+        targets = [point for point in metrics.operating_points if point.target_sensitivity]
+        fixed = [point for point in metrics.operating_points if not point.target_sensitivity]
+        for points, marker, colour in ((targets, "o", INK), (fixed, "D", MSI_H_COLOUR)):
+            if points:
+                x = [1 - point.specificity.value for point in points]
+                y = [point.sensitivity.value for point in points]
+                name = "Target sensitivities" if points is targets else points[0].rule
+                roc.plot(x, y, marker, color=colour, markersize=4.5, label=name)
+        roc.legend(loc="lower right")
+        _precision_recall(precision, cohort, metrics)
+
+    caption = (
+        "ROC curve, with a 95% band for the specificity at each sensitivity, and "
+        "precision-recall curve. Grey dashes mark a score that knows nothing."
+    )
+    return chart(draw, caption, size_in=(9.0, 4.0))
+
+
+def calibration(cohort: Cohort, reliability: Reliability | None) -> Picture:
+    def draw(figure: Figure) -> None:
+        panels = figure.subplots(1, 2 if reliability else 1, squeeze=False)[0]
+        edges = np.histogram_bin_edges(cohort.scores, 30).tolist()
+        for name, positive, colour in _CLASSES:
+            side = cohort.subset(cohort.labels == positive)
+            shares, _ = np.histogram(side.scores, edges, weights=side.weights / side.weights.sum())
+            panels[0].stairs(shares, edges, fill=True, color=colour, alpha=0.2)
+            panels[0].stairs(shares, edges, color=colour, linewidth=1.3, label=name)
+        panels[0].set(title="Scores by status", xlabel="Score", ylabel="Share of the class")
+        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+        panels[0].legend()
+        if reliability:
+            _reliability(panels[1], reliability)
+
+    caption = "The scores of each class."
+    if reliability:
+        caption += (
+            " Beside them, the observed rate of MSI-H in groups of equal size, with exact 95% "
+            "intervals. Scores that are true probabilities lie on the diagonal."
+        )
+    return chart(draw, caption)
+
+
+def subgroups(cohort: Cohort, covariate: Covariate, results: Sequence[Subgroup]) -> Picture | None:
+    """None if the column does not divide the cases."""
+    known = [result for result in results if result.name in covariate.subgroups]
+    if len(known) < 2:
+        return None
+    largest = sorted(known, key=lambda result: (result.auc is None, -result.n))
+    drawn = [result for result in known if result in largest[:_MOST_SUBGROUPS_DRAWN]]
+
+    def draw(figure: Figure) -> None:
+        roc, violins = figure.subplots(1, 2, width_ratios=(1, 1.3))
+        _roc_axes(roc, short_label(covariate.title, 40))
+        ticks = []
+        for place, result in enumerate(drawn):
+            cases = cohort.subset(covariate.subgroups[result.name])
+            if result.auc:
+                name = short_label(result.name.removesuffix(" (lowest quartile)"), 20)
+                _roc_curve(roc, cases, f" {name}: {_auc_text(result.auc)}", place)
+            for _, positive, colour in _CLASSES:
+                x = place + (0.2 if positive else -0.2)
+                _violin(violins, cases.scores[cases.labels == positive], x, colour)
+            name = short_label(result.name, 60 // len(drawn), lines=2)
+            ticks.append(f"{name}\n{_p_text(result.mann_whitney_p)}")
+        if any(result.auc for result in drawn):
+            roc.legend(loc="lower right", frameon=True, edgecolor="none", handletextpad=0.3)
+        for name, _, colour in _CLASSES:
+            violins.plot([], [], "s", color=colour, label=name)
+        violins.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+        violins.set(title="Scores by status", ylabel="Score", xlim=(-0.6, len(drawn) - 0.4))
+        violins.set_xticks(range(len(drawn)), ticks)
+        violins.grid(visible=False, axis="x")
+
+    caption = f"{covariate.title}: ROC curves, and scores with their medians and Mann-Whitney p."
+    if len(drawn) < len(known):
+        caption += f" {len(drawn)} of the {len(known)} subgroups are drawn; the table has all."
+    return chart(draw, caption)
+
+
+def comparison(cohort: Cohort, second: Floats, name: str, result: Comparison) -> Picture:
+    paired = np.isfinite(second)
+    first, second = cohort.subset(paired), second[paired]
+
+    def draw(figure: Figure) -> None:
+        roc, scatter = figure.subplots(1, 2)
+        _roc_axes(roc)
+        _roc_curve(roc, first, f"{short_label(name)}: {_auc_text(result.first_auc)}")
+        label = f"{short_label(result.name)}: {_auc_text(result.second_auc)}"
+        _roc_curve(roc, first.rescored(second), label, 1)
+        roc.legend(loc="lower right")
+        size = float(np.clip(6000 / len(second), 1, 14))
+        for status, positive, colour in _CLASSES:
+            side = first.labels == positive
+            scatter.plot(
+                first.scores[side],
+                second[side],
+                "^" if positive else "o",
+                color=colour,
+                markersize=1.3 * size**0.5,
+                markeredgewidth=0,
+                alpha=0.65,
+                rasterized=len(second) > 2000,
+                label=status,
+            )
+        scatter.set(title="The two scores of each case", xlabel=short_label(name, 50))
+        scatter.set_ylabel(short_label(result.name, 50))
+        scatter.legend(loc="upper left", markerscale=4 / size**0.5)
+
+    return chart(draw, "Both scores, on the cases that have both.", size_in=(9.0, 4.0))
+
+
+def _auc_text(auc: Estimate) -> str:
+    return f"AUC {auc.value:.2f} ({auc.ci[0]:.2f}–{auc.ci[1]:.2f})"
+
+
+def _p_text(p_value: float | None) -> str:
+    if p_value is None:
+        return "one class"
+    return f"p = {wording.p_value(p_value)}".replace("= <", "< ")
+
+
+def _unit_square(axes: Axes, title: str, xlabel: str, ylabel: str) -> None:
+    axes.set(title=title, xlabel=xlabel, ylabel=ylabel, xlim=(-0.01, 1.01), ylim=(-0.01, 1.02))
+
+
+def _roc_axes(axes: Axes, title: str = "ROC") -> None:
+    _unit_square(axes, title, "1 − specificity", "Sensitivity")
+    axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=0.8)
+
+
+def _roc_curve(axes: Axes, cohort: Cohort, label: str, place: int = 0) -> None:
+    tally = Ranking(cohort).observed
+    # Each threshold has a corner before its cases and one after; tied cases make that a slope.
+    x = np.hstack([tally.false_positives - tally.negatives_at, tally.false_positives]).ravel()
+    y = np.hstack([tally.true_positives - tally.positives_at, tally.true_positives]).ravel()
+    axes.plot(
+        np.r_[0, x / tally.negatives, 1],
+        np.r_[0, y / tally.positives, 1],
+        linestyle=_LINE_STYLES[place % len(_LINE_STYLES)],
+        color=COLOURS[place],
+        label=label,
+    )
+
+
+def _roc_band(axes: Axes, cohort: Cohort) -> None:
+    levels = np.linspace(0, 1, 201)
+
+    def false_alarm_rates(tally: Tally) -> Floats:
+        # Read each resample's own curve, which crosses a run of tied cases on a slope.
+        rows = tally.reaching(levels)
+        sensitivity, specificity = tally.rates(rows)
+        positives = np.take_along_axis(tally.positives_at, rows, axis=0) / tally.positives
+        negatives = np.take_along_axis(tally.negatives_at, rows, axis=0) / tally.negatives
+        return 1 - specificity - negatives * (sensitivity - levels[:, None]) / positives
+
+    low, high = np.nanpercentile(Ranking(cohort).resample(false_alarm_rates), (2.5, 97.5), axis=1)
+    axes.fill_betweenx(levels, low, high, color=COLOURS[0], alpha=0.15, linewidth=0)
+
+
+def _precision_recall(axes: Axes, cohort: Cohort, metrics: Metrics) -> None:
+    tally = Ranking(cohort).observed
+    recall = (tally.true_positives / tally.positives).ravel()
+    precision = (tally.true_positives / (tally.true_positives + tally.false_positives)).ravel()
+    area = metrics.average_precision
+    label = f"Average precision {area.value:.2f} ({area.ci[0]:.2f}–{area.ci[1]:.2f})"
+    _unit_square(axes, "Precision-recall", "Recall (sensitivity)", "Precision (PPV)")
+    axes.step(np.r_[0, recall], np.r_[precision[0], precision], where="pre", label=label)
+    prevalence = f"Prevalence {wording.percent(metrics.prevalence)}"
+    axes.axhline(metrics.prevalence, linestyle="--", color=GREY, linewidth=0.8, label=prevalence)
+    axes.legend(loc="upper right" if area.value < 0.55 else "center left")
+
+
+def _reliability(axes: Axes, reliability: Reliability) -> None:
+    scores = [group.mean_score for group in reliability.bins]
+    lows, highs = zip(*(group.rate.ci for group in reliability.bins), strict=True)
+    top = min(1.0, 1.1 * max(*scores, *highs))
+    axes.plot([0, top], [0, top], "--", color=GREY, linewidth=0.8)
+    axes.vlines(scores, lows, highs, linewidth=1)
+    axes.plot(scores, [group.rate.value for group in reliability.bins], "o", markersize=4.5)
+    axes.set(title="Calibration", xlabel="Mean score", ylabel="Observed rate of MSI-H")
+
+
+def _violin(axes: Axes, scores: Floats, x: float, colour: str) -> None:
+    if scores.size == 0:
+        return
+    has_shape = scores.size >= _FEWEST_CASES_A_VIOLIN and np.ptp(scores) > 0
+    if has_shape:
+        # Evenly spaced quantiles have the shape of all the scores, and are quick to smooth.
+        sample = np.quantile(scores, np.linspace(0, 1, min(scores.size, 1000)))
+        parts = axes.violinplot(sample, [x], widths=0.36, showextrema=False, points=60)
+        for body in cast(list[Collection], parts["bodies"]):
+            body.set(facecolor=colour, alpha=0.35, edgecolor=colour)
+    if scores.size <= _MOST_CASES_AS_DOTS:
+        offsets = np.random.default_rng(0).uniform(-0.07, 0.07, scores.size)
+        axes.plot(x + offsets, scores, "o", color=colour, markersize=2.8, markeredgewidth=0)
+    axes.plot([x - 0.12, x + 0.12], [np.median(scores)] * 2, color=INK, linewidth=1.4)
