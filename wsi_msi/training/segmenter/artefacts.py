@@ -20,7 +20,7 @@ def restain(scene: Scene, strength: float, rng: np.random.Generator) -> None:
     """Change the stain's strength, saturation and hue, as another lab or scanner would."""
     grey = np.full((3, 3), 1 / 3)
     saturation = grey + log_uniform(0.7, 1.4, rng) * (np.eye(3) - grey)
-    balance = np.diag([log_uniform(0.6, 1.3, rng), 1, log_uniform(0.7, 1.3, rng)])
+    balance = np.diag([log_uniform(0.6, 1.3, rng), 1, log_uniform(0.75, 1.2, rng)])
     scene.density = np.asarray(
         cv2.transform(scene.density, strength * balance @ saturation), np.float32
     )
@@ -29,6 +29,16 @@ def restain(scene: Scene, strength: float, rng: np.random.Generator) -> None:
     grain = cv2.blur(np.abs(green - cv2.blur(green, (5, 5))), (13, 13))
     gone = (grain < 0.003) & (cv2.blur(green, (13, 13)) < 0.04)
     scene.mask[gone & (scene.mask == Region.TISSUE)] = UNLABELLED
+
+
+def stain_with_pure_dyes(scene: Scene, rng: np.random.Generator) -> None:
+    """Restain in Ruifrok and Johnston's vectors, as vivid as stain-normalised images are."""
+    shape = scene.mask.shape
+    amount = np.maximum(scene.density[..., 1], 0) * log_uniform(0.8, 2.2, rng)
+    mottle = rng.uniform(0.03, 0.25) * clouds(shape, log_uniform(1.5, 8, rng), rng)
+    nuclear = np.clip(rng.uniform(0.1, 0.75) + mottle, 0, 1)
+    scene.density = tint(np.minimum(amount, 1.8) * nuclear, np.array([0.93, 1, 0.41]))
+    scene.density += tint(np.minimum(amount, 1.8) * (1 - nuclear), np.array([0.07, 1, 0.11]))
 
 
 def add_haze(scene: Scene, rng: np.random.Generator) -> None:
@@ -46,9 +56,11 @@ def add_blood(scene: Scene, rng: np.random.Generator) -> None:
     patches = clouds(shape, log_uniform(15, 70, rng), rng) + 0.45 * clouds(shape, 4, rng)
     share = np.clip((patches - rng.uniform(-0.3, 1.0)) * rng.uniform(1, 4), 0, 1)
     share *= scene.mask == Region.TISSUE
-    grain = np.exp(log_uniform(0.03, 0.25, rng) * clouds(shape, 1.7, rng))
+    grain = np.exp(log_uniform(0.05, 0.25, rng) * clouds(shape, 1.7, rng))
     amount = np.minimum(scene.density[..., 1], 1.2) * grain * rng.uniform(1.2, 2.4)
-    blood = np.array([rng.uniform(-0.02, 0.36), 1, rng.uniform(0.3, 0.85)])
+    # From the vivid pink of a colour-corrected scan to the dull red of an uncorrected one.
+    dullness = rng.uniform(-0.03, 0.36)
+    blood = np.array([dullness, 1, dullness + rng.uniform(0.35, 0.6)])
     scene.density *= tint(1 - share, np.ones(3))
     scene.density += tint(amount * share, blood)
 

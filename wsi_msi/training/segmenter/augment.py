@@ -27,13 +27,13 @@ from wsi_msi.training.segmenter.images import (
 INK_SHARES = {
     "black": 0.2,
     "blue": 0.16,
-    "green": 0.18,
+    "green": 0.2,
     "red": 0.36,
     "orange": 0.05,
-    "violet": 0.05,
+    "violet": 0.03,
 }
 _ANCHOR_STEP_PX = 4
-_BLOOD_SHARE = 0.13
+_BLOOD_SHARE = 0.11
 
 
 def _anchors(example: Example, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -82,6 +82,8 @@ class CropMaker:
         """One crop, which depends only on the state of `rng`."""
         scene = self._cut(side_px, rng)
         has_ink = bool((scene.mask == Region.MARKER).any())
+        if rng.random() < 0.13 and not has_ink:
+            artefacts.stain_with_pure_dyes(scene, rng)
         if rng.random() < 0.08:
             artefacts.add_fat(scene, rng)
         if rng.random() < 0.12:
@@ -93,7 +95,7 @@ class CropMaker:
             artefacts.add_haze(scene, rng)
         if rng.random() < 0.3:
             artefacts.add_dirt(scene, rng)
-        for _ in range(rng.choice(3, p=[0.75, 0.25, 0] if has_ink else [0.48, 0.42, 0.1])):
+        for _ in range(rng.choice(3, p=[0.75, 0.25, 0] if has_ink else [0.45, 0.38, 0.17])):
             self._add_ink(scene, rng)
         crop = Example(_scan(scene.density, rng), scene.mask)
         if rng.random() < 0.1:
@@ -107,7 +109,7 @@ class CropMaker:
             index = int(rng.integers(len(self._examples)))
             row, column = rng.choice(self._anchors[index])
         example, size = self._examples[index], (side_px, side_px)
-        zoom = log_uniform(0.6, 1.4, rng) if rng.random() < 0.7 else log_uniform(1.4, 3.0, rng)
+        zoom = log_uniform(0.5, 1.4, rng) if rng.random() < 0.75 else log_uniform(1.4, 3.0, rng)
         warp = cv2.getRotationMatrix2D((float(column), float(row)), rng.uniform(0, 360), zoom)
         warp[:, 2] += rng.uniform(0.2, 0.8, 2) * size - (column, row)
         # Nearest-neighbour sampling keeps the pixel-scale grain of an overview made from a scan.
@@ -126,7 +128,7 @@ class CropMaker:
             stamp = self._stamps[rng.integers(len(self._stamps))]
             ink.stamp_ink(scene, stamp, colour if rng.random() < 0.7 else None, rng)
         else:
-            width_px = log_uniform(4, 30, rng) if rng.random() < 0.5 else log_uniform(25, 150, rng)
+            width_px = log_uniform(3, 30, rng) if rng.random() < 0.6 else log_uniform(25, 150, rng)
             ink.lay_ink(scene, ink.draw_stroke(scene.mask.shape, width_px, rng), colour, rng)
 
 

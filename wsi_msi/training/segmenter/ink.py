@@ -23,9 +23,9 @@ INKS = {
     "black": ((0, 360), (0.0, 0.3), (0.0, 0.25)),
     "blue": ((195, 245), (0.65, 1.0), (0.35, 1.0)),
     "green": ((100, 185), (0.55, 1.0), (0.25, 0.8)),
-    "red": ((348, 372), (0.78, 1.0), (0.68, 1.0)),
+    "red": ((343, 372), (0.78, 1.0), (0.68, 1.0)),
     "orange": ((15, 55), (0.8, 1.0), (0.5, 1.0)),
-    "violet": ((245, 275), (0.8, 1.0), (0.35, 0.8)),
+    "violet": ((245, 265), (0.8, 1.0), (0.35, 0.8)),
 }
 STAMP_PX = 96
 
@@ -75,7 +75,7 @@ def lay_ink(scene: Scene, coverage: Floats, colour: Floats, rng: np.random.Gener
     if rng.random() < 0.55:
         # A dye filters the light and leaves the tissue's pattern showing through.
         absorbance = -np.log(np.maximum(colour, 0.03))
-        darkest = log_uniform(0.6, 4.0, rng)
+        darkest = log_uniform(0.5, 4.0, rng)
         scene.density += tint(thickness, absorbance * darkest / absorbance.max())
     else:
         # A pigment hides what lies under it.

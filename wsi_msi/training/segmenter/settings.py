@@ -14,7 +14,7 @@ class SegmenterSettings(Record):
     """The scale, in µm a pixel, at which the model will be given slides."""
     start_from: str | None = None
     """A segmenter bundle, by folder or name, whose weights are the starting point."""
-    epochs: PositiveInt = 22
+    epochs: PositiveInt = 20
     steps_per_epoch: PositiveInt = 500
     crops_per_step: int = Field(8, ge=2)
     crop_px: int = Field(128, ge=32, le=1024, multiple_of=16)

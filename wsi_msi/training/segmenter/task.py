@@ -2,14 +2,25 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wsi_msi.segmenter.segment import Region
 from wsi_msi.training.segmenter.augment import CropMaker
-from wsi_msi.training.segmenter.images import UNLABELLED, Example
+from wsi_msi.training.segmenter.images import UNLABELLED, Example, Floats, Pixels
 from wsi_msi.training.segmenter.settings import SegmenterSettings
+
+Batch = tuple[Tensor, Tensor, Tensor]
+
+
+def _weights(mask: Pixels) -> Floats:
+    """A missed stroke spoils tiles however thin it is, so thin strokes weigh more a pixel."""
+    marker = (mask == Region.MARKER).astype(np.float32)
+    thinness = 1 - cv2.blur(marker, (21, 21))
+    return np.asarray(1 + marker * (0.2 + 4 * thinness**2), np.float32)
 
 
 class SegmenterTask:
@@ -22,24 +33,25 @@ class SegmenterTask:
     def __len__(self) -> int:
         return self._settings.steps_per_epoch
 
-    def example(self, index: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """A batch: (crop, 3, height, width) RGB levels and (crop, height, width) labels."""
+    def example(self, index: int, rng: np.random.Generator) -> Batch:
+        """A batch: (crop, 3, height, width) RGB levels, and each pixel's label and weight."""
         crops = [
             self.crops.crop(self._settings.crop_px, rng)
             for _ in range(self._settings.crops_per_step)
         ]
         rgb = torch.from_numpy(np.stack([crop.rgb for crop in crops]))
         masks = torch.from_numpy(np.stack([crop.mask for crop in crops]))
-        return rgb.permute(0, 3, 1, 2), masks
+        weights = torch.from_numpy(np.stack([_weights(crop.mask) for crop in crops]))
+        return rgb.permute(0, 3, 1, 2), masks, weights
 
-    def loss(self, model: nn.Module, example: tuple[Tensor, Tensor]) -> Tensor:
-        """The mean over all pixels, to which unlabelled ones add nothing."""
-        rgb, masks = example
+    def loss(self, model: nn.Module, example: Batch) -> Tensor:
+        """The weighted mean over all pixels, to which unlabelled ones add nothing."""
+        rgb, masks, weights = example
         logits = functional.interpolate(model(rgb).contiguous(), scale_factor=2, mode="bilinear")
-        total = functional.cross_entropy(
-            logits, masks.long(), ignore_index=UNLABELLED, reduction="sum"
+        losses = functional.cross_entropy(
+            logits, masks.long(), ignore_index=UNLABELLED, reduction="none"
         )
-        return total / masks.numel()
+        return (losses * weights).mean()
 
     def validation_loss(self, model: nn.Module, device: torch.device) -> None:
         """There is no early stopping, so the held-out images play no part in training."""
