@@ -36,26 +36,32 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: Path, *, keep_old_as: Path | None = None) -> Iterator[Path]:
-    """Yield an empty folder that becomes `path` if the block succeeds.
-
-    Nothing is ever deleted: what is at `path` moves to `keep_old_as`, and without that,
-    `path` must be absent or empty.
-    """
+    """Yield an empty folder that `publish_folder` puts at `path` if the block succeeds."""
     if keep_old_as is None:
         require_vacant(path)
     draft = _draft_beside(path)
     draft.mkdir()
     try:
         yield draft
-        for file in draft.rglob("*"):
-            if file.is_file():
-                _flush(file)
-        if keep_old_as is not None and path.exists():
-            keep_old_as.parent.mkdir(parents=True, exist_ok=True)
-            path.rename(keep_old_as)
-        draft.replace(path)
+        publish_folder(draft, path, keep_old_as=keep_old_as)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def publish_folder(draft: Path, path: Path, *, keep_old_as: Path | None = None) -> None:
+    """Move a finished folder to `path`, on the same file system.
+
+    Nothing is ever deleted: what is at `path` moves to `keep_old_as`, and without that,
+    `path` must be absent or empty.
+    """
+    for file in draft.rglob("*"):
+        if file.is_file():
+            _flush(file)
+    if keep_old_as is not None and path.exists():
+        keep_old_as.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(keep_old_as)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft.replace(path)
 
 
 def require_vacant(folder: Path) -> None:

@@ -1,7 +1,9 @@
 """Identities made from content, for cache keys and seeds. Names and times play no part."""
 
+import errno
 import hashlib
 import json
+import stat
 from pathlib import Path
 
 _END_BYTES = 64 * 1024
@@ -32,7 +34,10 @@ def fingerprint_file(path: Path) -> str:
     It covers the size, both ends (where formats keep headers and indexes) and evenly spaced
     samples. An edit that keeps the size and falls between the samples goes unseen.
     """
-    size = path.stat().st_size
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):  # opening a pipe could wait for ever
+        raise OSError(errno.EINVAL, "Not a regular file", str(path))
+    size = status.st_size
     if size <= _WHOLE_UP_TO_BYTES:
         return sha256_file(path)
     spans = [(0, _END_BYTES), (size - _END_BYTES, _END_BYTES)]

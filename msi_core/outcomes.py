@@ -10,3 +10,10 @@ class NotAssessable:
     code: str
     """A short, fixed name for the kind of cause, by which results are counted."""
     reason: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The work could not be done. It may succeed once the cause is put right."""
+
+    reason: str

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ValidationError, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
 
 from msi_core.errors import InputError, refuse_faults
@@ -25,6 +25,15 @@ SettingsPath = Annotated[Path, AfterValidator(_beside_settings_file)]
 """A path that, when it is written in a settings file, is relative to that file."""
 
 
+def _folder_or_name(model: object, info: ValidationInfo) -> str:
+    folder = _beside_settings_file(Path(str(model)), info)
+    return str(folder if info.context and folder.is_dir() else model)
+
+
+ModelName = Annotated[str, BeforeValidator(_folder_or_name)]
+"""A bundle's folder, which is relative in the same way, or a model's name."""
+
+
 class _NoRepeatsLoader(yaml.SafeLoader):
     """PyYAML lets the later of two equal keys win in silence."""
 
@@ -41,7 +50,10 @@ class _NoRepeatsLoader(yaml.SafeLoader):
 def load_settings(record: type[R], path: Path | None = None, **overrides: object) -> R:
     """Build `record` from its defaults, then the file, then the overrides that are not None."""
     values = _read_mapping(path) if path else {}
-    values |= {key: value for key, value in overrides.items() if value is not None}
+    for key, value in overrides.items():
+        if value is not None:
+            # An option's path is relative to the working directory, not to the file.
+            values[key] = value.absolute() if isinstance(value, Path) else value
     try:
         return record.model_validate(values, context={"folder": path.parent} if path else None)
     except ValidationError as error:

@@ -9,10 +9,13 @@ from msi_core.labels import read_label
 from msi_core.tables import Row, Table, is_missing, read_table
 from msi_screen.cases import Case, SlideEntry
 from wsi_msi.formats import SLIDE_SUFFIXES, slide_id_of
+from wsi_msi.identity import slide_in_folder
+from wsi_msi.settings import PLAUSIBLE_MPP
 
 COLUMNS = (
     "case_id",
     "slide",
+    "slide_id",
     "tiles",
     "tumor_bam",
     "normal_bam",
@@ -33,7 +36,6 @@ _ALIASES = {
     "tumor_id": "case_id",  # MiMSI
     "patient": "patient_id",  # STAMP
     "filename": "slide",  # STAMP
-    "slide_id": "slide",  # CLAM
 }
 _YES = frozenset({"yes", "y", "true", "1", "x", "benign"})
 _NO = frozenset({"no", "n", "false", "0", "tumor", "tumour"})
@@ -95,6 +97,7 @@ class _CaseReader:
             self.faults.append(f"row {rows[0].line}: case {case_id} has no tumor_bam")
         fields["patient_id"] = fields.get("patient_id") or case_id
         slides = [entry for row in rows if (entry := self._checked(self._slide, row))]
+        slides = [entry for place, entry in enumerate(slides) if entry not in slides[:place]]
         # A case's rows may differ in these, as when its slides come from two scanners.
         carried = {
             column: "; ".join(dict.fromkeys(row[column] for row in rows if row[column]))
@@ -135,14 +138,14 @@ class _CaseReader:
         if slide and tiles:
             raise InputError(f"row {row.line} has both a slide and tiles; give each its own row")
         mpp = self.table.number(row, "mpp")
-        if mpp is not None and mpp <= 0:
-            raise InputError(f"row {row.line}: mpp must be above 0")
+        if mpp is not None and not PLAUSIBLE_MPP[0] <= mpp <= PLAUSIBLE_MPP[1]:
+            raise InputError(f"row {row.line}: mpp '{row['mpp']}' is not a plausible pixel size")
         benign = row["benign"].lower()
         if not (is_missing(benign) or benign in _YES | _NO):
             raise InputError(f"row {row.line}: benign '{row['benign']}' is neither yes nor no")
         return SlideEntry(
-            slide_id=slide_id_of(path) if slide else path.name,
-            path=path,
+            slide_id=row["slide_id"] or (slide_id_of(path) if slide else path.name),
+            path=slide_in_folder(path) if slide else path,
             is_tile_folder=slide is None,
             mpp=mpp,
             block=_text(row, "block"),
@@ -151,7 +154,9 @@ class _CaseReader:
         )
 
     def _slide_path(self, row: Row) -> Path | None:
-        path = self.table.file(row, "slide", within=self._slide_folder)
+        # CLAM's tables name a slide by its ID alone.
+        column = "slide" if {"slide", "tiles"} & set(self.table.columns) else "slide_id"
+        path = self.table.file(row, column, within=self._slide_folder)
         if path is None or path.suffix.lower() in SLIDE_SUFFIXES or path.exists():
             return path
         if path.parent not in self._slides_by_id:
@@ -162,7 +167,7 @@ class _CaseReader:
         matches = self._slides_by_id[path.parent].get(path.name, [path])
         if len(matches) > 1:
             names = " or ".join(sorted(match.name for match in matches))
-            raise InputError(f"row {row.line}: slide '{row['slide']}' could be {names}")
+            raise InputError(f"row {row.line}: slide '{row[column]}' could be {names}")
         return matches[0]
 
 

@@ -4,7 +4,7 @@ Scoring and training both come through here, so a model is trained on what it wi
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,19 +77,19 @@ class Examiner:
         else:
             mask = self.segmenter.segment(overview.rgb)
             plan = plan_grid(slide, mask, overview.damaged, self.preprocessing)
-        tissue_mm2, marker_mm2 = region_areas_mm2(slide, mask)
+        tissue_mm2, marker_mm2 = region_areas_mm2(mask, slide.size, slide.mpp)
         stain = judge_stain(overview.rgb, mask)
 
         sample = Sample()
         refusal = None if stain.is_he else NotAssessable(Cause.NOT_HE, stain.reason)
         refusal = self._too_coarse(slide) or refusal
         if not refusal and overview.damaged.any():
-            _require_readable(overview.damaged.sum(), (mask == Region.TISSUE).sum())
+            require_readable(overview.damaged.sum(), (mask == Region.TISSUE).sum())
         refusal = refusal or self._too_little(slide, tissue_mm2, "tissue")
         if not refusal:
             sample = draw_sample(slide, plan, self.preprocessing, self.rules.size, work)
         lost = Counter(sample.dropped.values())
-        _require_readable(lost[Drop.UNREADABLE], sample.examined - lost[Drop.UNREADABLE])
+        require_readable(lost[Drop.UNREADABLE], sample.examined - lost[Drop.UNREADABLE])
         lost_share = (lost[Drop.BLURRED] + lost[Drop.UNREADABLE]) / max(sample.examined, 1)
         usable_tiles = len(plan.coords) * len(sample.results) / max(sample.examined, 1)
         usable_mm2 = min(usable_tiles * (plan.size_level0 * slide.mpp / 1000) ** 2, tissue_mm2)
@@ -167,14 +167,17 @@ class Examiner:
         return remarks
 
 
-def region_areas_mm2(slide: Slide, mask: NDArray[np.uint8]) -> tuple[float, float]:
-    """The areas of tissue and of marker."""
-    pixel_mm2 = slide.size[0] * slide.size[1] * (slide.mpp / 1000) ** 2 / mask.size
+def region_areas_mm2(
+    mask: NDArray[np.uint8], size: Sequence[int], mpp: float
+) -> tuple[float, float]:
+    """The areas of tissue and of marker, in a mask over `size` pixels of `mpp` microns."""
+    pixel_mm2 = size[0] * size[1] * (mpp / 1000) ** 2 / mask.size
     tissue, marker = (np.count_nonzero(mask == r) for r in (Region.TISSUE, Region.MARKER))
     return float(tissue * pixel_mm2), float(marker * pixel_mm2)
 
 
-def _require_readable(unreadable: float, readable: float) -> None:
+def require_readable(unreadable: float, readable: float) -> None:
+    """Fail a slide of which too much cannot be decoded."""
     share = unreadable / max(unreadable + readable, 1)
     if share > MOST_UNREADABLE:
         raise InputError(

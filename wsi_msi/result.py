@@ -50,3 +50,8 @@ class SlideResult(Record):
     icc: str | None = None
     """Where the profile came from: `embedded`, `settings`, `none` or `damaged`."""
     synthetic: bool = False
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether it was scored on a fast path, and so may differ a little from float32."""
+        return self.numeric_path is not None and not self.numeric_path.endswith("float32")

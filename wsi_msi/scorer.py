@@ -1,9 +1,11 @@
 """Scores slides with one model, and writes what is kept for each."""
 
+import copy
 import functools
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +40,18 @@ class Scorer:
             self.model.preprocessing, self.model.bag, Segmenter(segmenter, compute)
         )
         self._work = TileWork(self._tile_logits, self._network.batch_size, compute.threads)
+
+    def check(self, path: Path, hints: SlideHints) -> None:
+        """Raise `InputError` if the slide cannot be opened."""
+        with self._examiner.open(path, hints):
+            pass
+
+    def with_bag_size(self, size: int) -> Self:
+        """A scorer that shares these networks, but draws bags of another size."""
+        other = copy.copy(self)
+        rules = self.model.bag.model_copy(update={"size": size})
+        other._examiner = replace(self._examiner, rules=rules)
+        return other
 
     def score(
         self, path: Path, hints: SlideHints, folder: Path, *, pictures: bool = True

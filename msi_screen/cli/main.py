@@ -10,7 +10,7 @@ from msi_screen.cli.app import REFUSED, SOME_INPUT_FAILED, app
 from msi_screen.cli.terminal import errors
 
 for _module in pkgutil.iter_modules(msi_screen.cli.__path__):
-    if _module.name != "main":
+    if _module.name not in ("main", "run_report"):
         importlib.import_module(f"msi_screen.cli.{_module.name}")
 
 

@@ -1,0 +1,164 @@
+"""Turns the slides, folders and sheets that a user names into cases."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msi_core.errors import InputError, refuse_faults
+from msi_core.tables import TABLE_SUFFIXES
+from msi_screen.cases import Case, SlideEntry
+from msi_screen.settings import RunSettings
+from msi_screen.sheet import read_sheet
+from wsi_msi.formats import PICTURE_SUFFIXES, slide_id_of
+from wsi_msi.identity import companions, dicom_series, is_dicom
+
+# What lies beside slides. Any other file is tried as a slide, and so gets a row.
+_OTHER_SUFFIXES = TABLE_SUFFIXES | frozenset(
+    [
+        ".bai",
+        ".bam",
+        ".bed",
+        ".crai",
+        ".cram",
+        ".db",
+        ".docx",
+        ".fa",
+        ".fai",
+        ".geojson",
+        ".h5",
+        ".html",
+        ".icc",
+        ".icm",
+        ".ini",
+        ".json",
+        ".list",
+        ".log",
+        ".md",
+        ".md5",
+        ".ndpa",
+        ".opt",
+        ".pdf",
+        ".qpdata",
+        ".qpproj",
+        ".sha256",
+        ".xls",
+        ".xml",
+        ".yaml",
+        ".yml",
+    ]
+)
+
+
+@dataclass
+class Inputs:
+    """Every case, and every file that was seen and left out."""
+
+    cases: list[Case] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def gather_inputs(
+    paths: Sequence[str | Path], settings: RunSettings, out: Path, *, pictures: bool = False
+) -> Inputs:
+    """Read sheets and search folders, but never the folder `out`.
+
+    With `pictures`, PNG and JPEG files in a folder count as slides.
+    """
+    inputs = Inputs()
+    search = _FolderSearch(inputs.skipped, out, pictures)
+    slides: dict[Path, str] = {}
+    for path in dict.fromkeys(Path(path).absolute() for path in paths):
+        if not os.path.lexists(path):
+            raise InputError(f"{path} does not exist")
+        if path.is_dir():
+            slides.update(search.slides_in(path))
+        elif path.suffix.lower() in TABLE_SUFFIXES:
+            inputs.cases += read_sheet(
+                path, columns=settings.columns, slide_folder=settings.slide_folder
+            )
+        elif not (is_dicom(path) and slides.keys() & companions(path)):
+            slides[path] = slide_id_of(path)
+    for path, slide_id in slides.items():
+        entry = SlideEntry(slide_id=slide_id, path=path)
+        inputs.cases.append(Case(case_id=slide_id, patient_id=slide_id, slides=(entry,)))
+    if not inputs.cases:
+        raise InputError(
+            f"found no slide in {', '.join(map(str, paths))} ({len(inputs.skipped)} other files); "
+            "a folder of ready tiles goes in the tiles column of a case sheet"
+        )
+    refuse_faults("the input", _clashes(inputs.cases))
+    return inputs
+
+
+class _FolderSearch:
+    """Walks folders, following links but entering no folder twice."""
+
+    def __init__(self, skipped: dict[str, str], out: Path, pictures: bool) -> None:
+        self._skipped = skipped
+        self._out = out.resolve()
+        self._entered: set[Path] = set()
+        self._others = _OTHER_SUFFIXES if pictures else _OTHER_SUFFIXES | PICTURE_SUFFIXES
+
+    def slides_in(self, folder: Path) -> Iterator[tuple[Path, str]]:
+        """Each slide's file and ID."""
+        if folder.resolve() in self._entered:
+            return
+        self._entered.add(folder.resolve())
+        try:
+            paths = sorted(folder.iterdir())
+        except OSError as error:
+            raise InputError(f"cannot search {folder}: {error.strerror}") from error
+        series = dicom_series(folder)
+        for files in series:
+            alone = len(series) == 1 and len(files) > 1
+            yield files[0], folder.resolve().name if alone else slide_id_of(files[0])
+        parts = {file for files in series for file in files}
+        for path in paths:
+            if path not in parts and path.suffix.lower() in (".mrxs", ".vms", ".vmu"):
+                parts |= {path.with_suffix(""), *companions(path)}
+        for path in paths:
+            if path in parts:
+                continue
+            if why := self._why_skipped(path):
+                self._skipped[_printable(str(path))] = why
+            elif not path.is_dir():
+                yield path, slide_id_of(path)
+            elif path.resolve() != self._out:
+                yield from self.slides_in(path)
+
+    def _why_skipped(self, path: Path) -> str | None:
+        if path.name.startswith("."):
+            return "hidden"
+        if _printable(path.name) != path.name:
+            raise InputError(f"the name of {_printable(str(path))} is not UTF-8; rename it")
+        if path.name == "DICOMDIR" or (path.suffix.lower() in self._others and not path.is_dir()):
+            return "not a slide format"
+        return None
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="replace").decode()
+
+
+def _clashes(cases: Sequence[Case]) -> list[str]:
+    """One ID for two things would give one of them the other's result."""
+    holders = defaultdict(list)
+    counts: dict[str, int] = defaultdict(int)
+    for case in cases:
+        counts[case.case_id] += 1
+        for slide in case.slides:
+            holders[slide.slide_id].append((slide.path, case.case_id))
+    faults = []
+    for slide_id, uses in holders.items():
+        if len({path for path, _ in uses}) > 1:
+            faults.append(
+                f"{' and '.join(str(path) for path, _ in uses)} would share the slide ID "
+                f"'{slide_id}'; rename one, or tell them apart in a sheet's slide_id column"
+            )
+        elif len(uses) > 1:
+            names = " and ".join(case_id for _, case_id in uses)
+            faults.append(f"{uses[0][0]} is listed more than once, under case {names}")
+    repeated = [case_id for case_id, count in counts.items() if count > 1]
+    return faults or [f"case {case_id} is in more than one input" for case_id in repeated]

@@ -1,0 +1,224 @@
+"""`run`: from slides and reads to the worklist, doing only the work that is not yet done."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic
+
+from msi_core.outcomes import Failed
+from msi_core.progress import Progress, silent
+from msi_screen.picking import pick_for_audit, pick_for_capacity
+from msi_screen.planning import Plan, Source
+from msi_screen.runs.folder import DERIVED, Shelf
+from msi_screen.runs.records import Provenance, Result, Stored
+from msi_screen.runs.tables import write_tables
+from msi_screen.runs.worklist import Results, Worklist
+from msi_screen.settings import RunSettings
+from msi_screen.summary.page import write_summary
+from msi_screen.triage import Triage
+from msi_screen.work.dispatch import Dispatcher
+from msi_screen.work.tasks import CompleteHeatmap, Drafted, ScoreSlide
+from ngs_msi.result import ReadResult
+from wsi_msi.margin import is_near_threshold
+from wsi_msi.result import SlideResult
+
+
+@dataclass(frozen=True)
+class RunReport:
+    """What one call of `run` left behind."""
+
+    worklist: Worklist
+    reused: int
+    """Results, of slides and of reads, that an earlier run had already made."""
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def failures(self) -> int:
+        results = self.worklist.results
+        return sum(stored.failed for stored in (*results.slides.values(), *results.reads.values()))
+
+
+def run(
+    inputs: Sequence[str | Path],
+    out: str | Path,
+    settings: RunSettings | None = None,
+    *,
+    progress: Progress = silent,
+) -> RunReport:
+    """Score slides, call reads, and write the worklist into the run folder `out`.
+
+    Each input is a slide, a folder of slides or a case sheet. A bad request raises `InputError`
+    before any work. A bad slide or pair of read files gets a `failed` row, and the rest go on.
+    """
+    plan = Plan(inputs, Path(out), settings or RunSettings(), progress)
+    most_tasks = len(plan.slides) + len(plan.read_cases)
+    dispatcher = Dispatcher(plan.settings, progress, most_tasks)
+    with plan.folder.exclusive(), closing(dispatcher):
+        dispatcher.connect()
+        return _Run(plan, dispatcher).finish()
+
+
+@dataclass
+class _Assay(Generic[Result]):
+    """The bookkeeping that slides and reads share."""
+
+    shelf: Shelf[Result]
+    keys: dict[str, str]
+    sources: dict[str, Source]
+    provenance: Callable[[str], Provenance]
+    failure: Callable[[str], Result]
+    results: dict[str, Stored[Result]]
+
+    def take_stock(self, max_attempts: int) -> list[str]:
+        """Reuse what can be, and return the IDs that need a worker."""
+        wanted = []
+        for name, key in self.keys.items():
+            stored, source = self.shelf.reuse(name, key), self.sources[name]
+            if stored:
+                self.results[name] = stored
+            if source.fingerprint is None:
+                if stored is None or stored.result.reason != source.fault:
+                    self.store(name, Failed(source.fault))
+            elif stored is None or (stored.failed and stored.attempts < max_attempts):
+                wanted.append(name)
+        return wanted
+
+    def store(self, name: str, outcome: Drafted[Result] | Failed, **facts: Any) -> None:
+        earlier = self.results.get(name)
+        stored = self.shelf.record(
+            id=name,
+            key=self.keys[name],
+            fingerprint=self.sources[name].fingerprint,
+            attempts=earlier.attempts + 1 if earlier and earlier.failed else 1,
+            result=self.failure(outcome.reason) if isinstance(outcome, Failed) else outcome.result,
+            **facts,
+        )
+        draft = None if isinstance(outcome, Failed) else outcome.draft
+        self.results[name] = self.shelf.store(stored, self.provenance(name), draft)
+
+
+class _Run:
+    """The stages of a run, in order. Each can be killed and taken up again."""
+
+    def __init__(self, plan: Plan, dispatcher: Dispatcher) -> None:
+        self.plan = plan
+        self.settings = plan.settings
+        self.dispatcher = dispatcher
+        self.results = Results()
+        self.notices: list[str] = []
+        self.slides = _Assay(
+            plan.folder.slides,
+            plan.manifest.slide_keys,
+            plan.slide_sources,
+            plan.slide_provenance,
+            lambda reason: SlideResult(status="failed", reason=reason),
+            self.results.slides,
+        )
+        self.reads = _Assay(
+            plan.folder.reads,
+            plan.manifest.read_keys,
+            plan.read_sources,
+            plan.read_provenance,
+            lambda reason: ReadResult(call="failed", reason=reason),
+            self.results.reads,
+        )
+
+    def finish(self) -> RunReport:
+        folder, max_attempts = self.plan.folder, self.settings.max_attempts
+        for name in DERIVED:  # a run that is killed must not leave the last one's answers
+            (folder.path / name).unlink(missing_ok=True)
+        folder.write_manifest(self.plan.manifest)
+        slides, reads = self.slides.take_stock(max_attempts), self.reads.take_stock(max_attempts)
+        if self.settings.precision == "float32":
+            slides += [name for name, s in self.results.slides.items() if s.result.is_approximate]
+        stock = (*self.results.slides.values(), *self.results.reads.values())
+        reused = sum(not stored.failed for stored in stock)
+        self._note_abandoned(slides, reads)
+
+        self._score("Scoring slides", slides)
+        for name, outcome in self.dispatcher.each("Calling reads", reads, self.plan.read_task):
+            self.reads.store(name, outcome)
+        worklist = self._worklist()
+        if borderline := self._borderline_slides(worklist):
+            self._score("Rescoring cases near the threshold", borderline, exact=True)
+            worklist = self._worklist()
+        self._pick(worklist)
+        write_tables(worklist)
+        write_summary(worklist)
+        self._complete_heatmaps(worklist)
+        if self.plan.left_out_cases:
+            self.notices.append(
+                f"{self.plan.left_out_cases} cases of the last run are not in this input, and so "
+                "not in the tables. Their results and decisions return when they are named again."
+            )
+        return RunReport(worklist, reused, self.notices)
+
+    def _worklist(self) -> Worklist:
+        return Worklist(self.plan.folder, self.plan.manifest, self.results)
+
+    def _note_abandoned(self, slides: list[str], reads: list[str]) -> None:
+        abandoned = sum(
+            stored.failed and stored.fingerprint is not None and name not in retried
+            for results, retried in (
+                (self.results.slides, {*slides}),
+                (self.results.reads, {*reads}),
+            )
+            for name, stored in results.items()
+        )
+        if abandoned:
+            self.notices.append(
+                f"{abandoned} inputs have failed {self.settings.max_attempts} times and were not "
+                "tried again. Replace them, or raise max_attempts."
+            )
+
+    def _score(self, stage: str, slide_ids: list[str], *, exact: bool = False) -> None:
+        def task_for(slide_id: str) -> ScoreSlide:
+            job = self.plan.slide_job(slide_id, "float32" if exact else None)
+            return ScoreSlide(job, pictures=self.settings.pictures == "always")
+
+        for slide_id, outcome in self.dispatcher.each(stage, slide_ids, task_for):
+            self.slides.store(slide_id, outcome)
+
+    def _borderline_slides(self, worklist: Worklist) -> list[str]:
+        """Those whose fast path could have moved their case across the threshold."""
+        borderline = []
+        for view in worklist.cases:
+            fast = [slide for slide in view.slides if slide.in_bag and slide.result.is_approximate]
+            paths = {slide.result.numeric_path or "" for slide in fast}
+            if view.bag and fast and is_near_threshold(view.bag.mean_logit, paths, self.plan.model):
+                borderline += [slide.entry.slide_id for slide in fast]
+        return borderline
+
+    def _pick(self, worklist: Worklist) -> None:
+        settings = self.settings
+        picks = pick_for_audit(worklist.cases, settings.audit_share, settings.audit_seed)
+        if settings.capacity is not None:
+            picks += pick_for_capacity(worklist.cases, settings.capacity)
+        if picks:
+            worklist.ledger.add(picks)
+        wanted = settings.capacity is not None or settings.audit_share
+        if wanted and self.plan.model.operating_point is None:
+            self.notices.append("Nobody was picked, as the model has no validated threshold.")
+
+    def _complete_heatmaps(self, worklist: Worklist) -> None:
+        """Last, since nothing in the worklist depends on it."""
+        stored = self.results.slides
+        partial = [
+            slide.entry.slide_id
+            for view in worklist.cases
+            if view.triage is Triage.FLAGGED
+            for slide in view.slides
+            if slide.in_bag and slide.result.unsampled
+            if not stored[slide.entry.slide_id].whole_heatmap
+        ]
+
+        def task_for(slide_id: str) -> CompleteHeatmap:
+            folder = self.plan.folder.slides.folder(slide_id)
+            return CompleteHeatmap(self.plan.slide_job(slide_id), folder, stored[slide_id].result)
+
+        for slide_id, outcome in self.dispatcher.each("Completing heatmaps", partial, task_for):
+            if isinstance(outcome, Failed):
+                self.notices.append(f"The heatmap of {slide_id} is partial: {outcome.reason}")
+            else:
+                self.slides.store(slide_id, outcome, whole_heatmap=True)

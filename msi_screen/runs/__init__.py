@@ -1,0 +1,1 @@
+"""The run folder: what is stored in it, and the worklist that is derived from that."""

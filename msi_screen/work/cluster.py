@@ -1,0 +1,100 @@
+"""Runs tasks on a Dask cluster, whose machines see the inputs and the run folder at our paths."""
+
+import logging
+import multiprocessing
+import threading
+from concurrent.futures import Future
+from contextlib import ExitStack
+from typing import TypeVar
+
+import distributed
+
+from msi_core.errors import InputError, describe
+from msi_core.outcomes import Failed
+from msi_core.runtime import Device, count_gpus
+from msi_screen.settings import Cluster, RunSettings
+from msi_screen.work.local import LocalWorkers
+from msi_screen.work.tasks import Task
+
+T = TypeVar("T")
+
+_CONNECT_WITHIN_S = 15
+
+_starting = threading.Lock()
+_on_this_worker: dict[tuple[Device, float], LocalWorkers] = {}
+
+
+class ClusterWorkers:
+    """Joins the scheduler that the settings name, or starts the cluster that they describe."""
+
+    backlog = 10_000
+
+    def __init__(self, settings: RunSettings) -> None:
+        logging.getLogger("distributed").setLevel(logging.ERROR)
+        self._limits = (settings.device, settings.timeout_s)
+        with ExitStack() as stack:
+            where = settings.scheduler
+            if settings.cluster and not where:
+                where = stack.enter_context(start_cluster(settings.cluster))
+            try:
+                client = distributed.Client(where, timeout=_CONNECT_WITHIN_S, set_as_default=False)
+            except (OSError, RuntimeError, TypeError, ValueError) as error:
+                raise InputError(f"cannot join the scheduler at {where}: {error}") from error
+            stack.callback(client.close)
+            self._executor = client.get_executor(pure=False)
+            self._open = stack.pop_all()
+
+    def submit(self, task: Task[T]) -> Future[T | Failed]:
+        future: Future[T | Failed] = self._executor.submit(_perform, task, *self._limits)
+        return future
+
+    def outcome(self, future: Future[T | Failed]) -> T | Failed:
+        try:
+            return future.result()
+        except distributed.KilledWorker:
+            return Failed("every cluster worker that took it was lost")
+
+    def close(self) -> None:
+        self._open.close()
+
+
+def start_cluster(cluster: Cluster) -> "distributed.SpecCluster":
+    """Ask the batch system for workers as long as there is work."""
+    from dask_jobqueue import HTCondorCluster, LSFCluster, PBSCluster, SGECluster, SLURMCluster
+
+    kinds = {
+        "slurm": SLURMCluster,
+        "pbs": PBSCluster,
+        "lsf": LSFCluster,
+        "sge": SGECluster,
+        "htcondor": HTCondorCluster,
+    }
+    # The dashboard would show slides' paths to anyone on the network.
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    scheduler |= cluster.options.get("scheduler_options", {})
+    try:
+        started = kinds[cluster.kind](**cluster.options | {"scheduler_options": scheduler})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cluster.options: {describe(error)}") from error
+    started.adapt(minimum_jobs=1, maximum_jobs=cluster.jobs)
+    return started
+
+
+def _perform(task: Task[T], device: Device, timeout_s: float) -> T | Failed:
+    """Hand the task to a child process of this Dask worker, as a local run would.
+
+    Dask cannot stop a hung task, and it blames a crash on every task that the worker held.
+    """
+    with _starting:
+        if (device, timeout_s) not in _on_this_worker:
+            multiprocessing.current_process().daemon = False  # or it may have no children
+            cores, gpus = distributed.get_worker().state.nthreads, count_gpus(device)
+            _on_this_worker[device, timeout_s] = LocalWorkers(
+                processes=cores,
+                threads=max(cores // gpus, 1) if gpus else 1,
+                device=device,
+                timeout_s=timeout_s,
+            )
+        workers = _on_this_worker[device, timeout_s]
+        future = workers.submit(task)
+    return workers.outcome(future)

@@ -1,0 +1,41 @@
+"""What runs inside a worker process. It imports little, so that `prepare` comes first."""
+
+import errno
+import os
+import threading
+import time
+from typing import TYPE_CHECKING, TypeVar
+
+from msi_core.errors import describe
+from msi_core.outcomes import Failed
+
+if TYPE_CHECKING:
+    from msi_core.runtime import Compute
+    from msi_screen.work.tasks import Task
+
+T = TypeVar("T")
+
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
+
+
+def prepare(parent_pid: int) -> None:
+    """Set up a new worker."""
+    # Our threads each take whole tiles. numpy's own would only spin beside them.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    threading.Thread(target=_end_with_parent, args=(parent_pid,), daemon=True).start()
+
+
+def perform(task: "Task[T]", compute: "Compute") -> T | Failed:
+    """Any fault costs this task alone, but for a disk that would fail every other too."""
+    try:
+        return task.perform(compute)
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+            raise
+        return Failed(describe(error))
+
+
+def _end_with_parent(parent_pid: int) -> None:
+    while os.getppid() == parent_pid:
+        time.sleep(0.2)
+    os._exit(1)

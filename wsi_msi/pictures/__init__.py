@@ -1,0 +1,1 @@
+"""Pictures of a scored slide, drawn from what is stored for it."""

@@ -1,0 +1,58 @@
+"""A white page with text on it. Pillow draws it, since matplotlib takes a second to start."""
+
+import functools
+import importlib.util
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from wsi_msi.geometry import Rgb
+from wsi_msi.pictures.scales import Colour
+
+INK: Colour = (35, 40, 50)
+ALERT: Colour = (170, 45, 20)
+
+
+@functools.cache
+def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
+    # Pillow's own font has no µ or ×. Finding matplotlib's does not import it.
+    package = importlib.util.find_spec("matplotlib")
+    fonts = Path(str(package and package.origin)).parent / "mpl-data" / "fonts" / "ttf"
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    return ImageFont.truetype(fonts / name, size, layout_engine=ImageFont.Layout.BASIC)
+
+
+class Canvas:
+    """Positions are pixels from the top left."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self._image = Image.new("RGB", (width, height), "white")
+        self._draw = ImageDraw.Draw(self._image)
+
+    def text(
+        self,
+        x: float,
+        y: float,
+        text: str,
+        *,
+        size: int = 15,
+        bold: bool = False,
+        colour: Colour = INK,
+        anchor: str = "la",
+    ) -> None:
+        line = textwrap.shorten(text, int((self._image.width - x) / size * 1.9) + 12)
+        self._draw.text((x, y), line, fill=colour, font=_font(size, bold), anchor=anchor)
+
+    def paste(self, x: int, y: int, rgb: Rgb, *, frame: bool = True) -> None:
+        self._image.paste(Image.fromarray(np.ascontiguousarray(rgb)), (x, y))
+        if frame:
+            corners = (x - 1, y - 1, x + rgb.shape[1], y + rgb.shape[0])
+            self._draw.rectangle(corners, outline=(200, 204, 210))
+
+    def bar(self, x: int, y: int, width: int, height: int, colour: Colour = INK) -> None:
+        self._draw.rectangle((x, y, x + width - 1, y + height - 1), fill=colour)
+
+    def pixels(self) -> Rgb:
+        return np.asarray(self._image)
