@@ -75,7 +75,7 @@ class Ranking:
         # above it. One more bin holds the negatives below every positive.
         bins = step + steps * np.where(cohort.labels, 0, np.where(tied, 1, 2))
         self._present, columns = np.unique(cohort.patients, return_inverse=True)
-        self._bins_by_patient = sparse.csr_array(
+        self._bins_by_patient = sparse.csc_array(
             (cohort.weights, (bins, columns)), shape=(3 * steps + 1, len(self._present))
         )
         self.observed = self._tally(np.ones((len(self._present), 1)))

@@ -32,7 +32,7 @@ def sampling_weights(
     audit = known & (False if audited is None else np.asarray(audited, dtype=bool))
     if audit.sum() >= MIN_AUDITED_CASES:
         return _audit_weights(values, known, audit)
-    if lean := lean_to_top(values, known):
+    if lean := _lean_to_top(values, known):
         return _refusal(
             f"{lean}, so the cases that the model misses are unseen; label a random audit sample "
             f"of at least {MIN_AUDITED_CASES} unflagged cases, or a consecutive series"
@@ -40,7 +40,7 @@ def sampling_weights(
     return known.astype(np.float64)
 
 
-def lean_to_top(scores: Floats, labelled: Mask) -> str | None:
+def _lean_to_top(scores: Floats, labelled: Mask) -> str | None:
     """In words, how labels favour high scores, if they do so by much and beyond chance."""
     if labelled.all() or not labelled.any():
         return None
@@ -70,9 +70,9 @@ def _audit_weights(scores: Floats, labelled: Mask, audit: Mask) -> Floats | NoTh
             f"{beyond_audit.sum():,} cases rank above the whole audit sample but have no label; "
             "label the flagged cases that are still open"
         )
-    if lean := lean_to_top(scores[top], labelled[top]):
+    if lean := _lean_to_top(scores[top], labelled[top]):
         return _refusal(f"among the flagged, {lean}; label the flagged cases that are still open")
-    if lean := lean_to_top(scores[pool], audit[pool]):
+    if lean := _lean_to_top(scores[pool], audit[pool]):
         return _refusal(f"among the unflagged, {lean}; label the rest of the audit sample")
     weights = labelled.astype(np.float64)
     weights[audit] = pool.sum() / audit.sum()

@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from msi_core.statistics.association import Significance, contingency_test, rank_sum_test
 from msi_core.statistics.auc import Difference, auc_difference, auc_interval
+from msi_core.statistics.binomial import share
 from msi_core.statistics.cohort import Cohort, Estimate, Floats, Mask
 from msi_core.statistics.logistic import fit_logistic, independent
 from msi_screen.evaluation.covariates import Covariate
@@ -24,6 +25,9 @@ class Subgroup:
     positives: int
     auc: Estimate | None
     mann_whitney_p: float | None
+    sensitivity: Estimate | None
+    """Under a set threshold or a run's flags, like `specificity`."""
+    specificity: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -99,16 +103,24 @@ def log_odds(scores: Floats) -> Floats:
     return np.asarray(logit(np.clip(scores, 1e-6, 1 - 1e-6))) if is_probability(scores) else scores
 
 
-def measure_subgroup(cohort: Cohort, name: str, inside: Mask) -> Subgroup:
+def measure_subgroup(cohort: Cohort, name: str, inside: Mask, flagged: Mask | None) -> Subgroup:
     cases, patients = cohort.subset(inside), Patients.of(cohort, inside)
     scores = patients.mean_scores
     test = rank_sum_test(scores[patients.labels], scores[~patients.labels])
+    sensitivity, specificity = (
+        share(cases, flagged[inside] == cases.labels, among=side)
+        if flagged is not None and side.any()
+        else None
+        for side in (cases.labels, ~cases.labels)
+    )
     return Subgroup(
         name=name,
         n=len(cases.scores),
         positives=int(cases.labels.sum()),
         auc=auc_interval(cases) if cases.has_both_classes else None,
         mann_whitney_p=test.p_value if test else None,
+        sensitivity=sensitivity,
+        specificity=specificity,
     )
 
 

@@ -10,11 +10,12 @@ from msi_screen.evaluation.clinical import (
     AgainstGrade,
     Characteristic,
     Regression,
+    Subgroup,
 )
 from msi_screen.evaluation.covariates import CLINICAL, Covariate
 from msi_screen.evaluation.metrics import Metrics
 from msi_screen.pages.content import Block, DataTable, Section, Subheading
-from msi_screen.pages.wording import interval, p_value, percent, significant
+from msi_screen.pages.wording import decimal, estimate_cell, interval, p_value, percent, significant
 
 _Rows = list[Sequence[object] | Subheading]
 
@@ -49,25 +50,37 @@ def grade_verdict(result: AgainstGrade) -> str:
 
 
 def _subgroups(cohort: Cohort, covariates: Sequence[Covariate], metrics: Metrics) -> Section:
+    columns = ["Subgroup", "Cases", "MSI-H", "AUC", "Mann-Whitney p"]
+    footnote = (
+        "Intervals are 95%. The test compares the scores of MSI-H and MSS patients. A subgroup "
+        "with only one class has no AUC. Some differences among subgroups will arise by chance."
+    )
+    last_point = metrics.operating_points[-1]
+    if last_point.target_sensitivity is None:
+        columns += ["Sensitivity", "Specificity"]
+        footnote += f" Sensitivity and specificity are for the rule “{last_point.rule}”."
     rows: _Rows = []
     pictures = []
     for covariate in covariates:
         results = metrics.subgroups[covariate.column]
-        rows.append(Subheading([covariate.title, *[""] * 5]))
-        for group in results:
-            auc = [group.auc.value, interval(group.auc.ci)] if group.auc else [None, None]
-            positives = f"{group.positives:,} ({percent(group.positives / group.n)})"
-            rows.append([group.name, group.n, positives, *auc, p_value(group.mann_whitney_p)])
+        rows.append(Subheading([covariate.title, *[""] * (len(columns) - 1)]))
+        rows += [_subgroup_row(group)[: len(columns)] for group in results]
         if picture := figures.subgroups(cohort, covariate, results):
             pictures.append(picture)
-    table = DataTable(
-        ["Subgroup", "Cases", "MSI-H", "AUC", "95% CI", "Mann-Whitney p"],
-        rows,
-        "Discrimination within each subgroup.",
-        "The test compares the scores of MSI-H and MSS patients. A subgroup that holds only one "
-        "class has no AUC. Subgroups are exploratory: some differences will arise by chance.",
-    )
+    table = DataTable(columns, rows, "Performance within each subgroup.", footnote)
     return Section("Subgroups", [table, *pictures])
+
+
+def _subgroup_row(group: Subgroup) -> list[object]:
+    return [
+        group.name,
+        group.n,
+        f"{group.positives:,} ({percent(group.positives / group.n)})",
+        estimate_cell(group.auc),
+        p_value(group.mann_whitney_p),
+        estimate_cell(group.sensitivity, percent),
+        estimate_cell(group.specificity, percent),
+    ]
 
 
 def _cohort(cohort: Cohort, covariates: Sequence[Covariate], metrics: Metrics) -> Section:
@@ -138,6 +151,10 @@ def _grade(result: AgainstGrade | None) -> list[Block]:
     return [DataTable(["Measure", "Value", "95% CI", "p"], rows, caption)]
 
 
+def _odds(ratio: float) -> str:
+    return decimal(ratio, 2) if 0.01 <= ratio < 100 else significant(ratio)
+
+
 def _regression(result: Regression | None) -> Block:
     if result is None:
         return (
@@ -158,8 +175,8 @@ def _regression(result: Regression | None) -> Block:
         [
             [
                 term.name,
-                significant(term.odds_ratio.value),
-                interval(term.odds_ratio.ci, significant),
+                _odds(term.odds_ratio.value),
+                interval(term.odds_ratio.ci, _odds),
                 p_value(term.p_value),
             ]
             for term in result.terms

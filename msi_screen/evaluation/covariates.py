@@ -75,7 +75,8 @@ class Covariate:
 
 def read_covariate(table: Table, column: str, cells: Sequence[str]) -> Covariate | None:
     """None if no case has a value."""
-    title = CLINICAL.get(column, column)
+    role = ALIASES.get(column, column)
+    title = column if role != column and role in table.columns else CLINICAL.get(role, column)
     spellings = Counter(cells)
     for spelling in [s for s in spellings if is_missing(s) or s.lower() == "unknown"]:
         del spellings[spelling]
@@ -88,20 +89,20 @@ def read_covariate(table: Table, column: str, cells: Sequence[str]) -> Covariate
         except InputError:
             return None
 
-    parse: Callable[[str], float | None] = gleason_total if column == "gleason" else plain_number
-    parsed = {} if column in _CODES else {s: n for s in spellings if (n := parse(s)) is not None}
+    parse: Callable[[str], float | None] = gleason_total if role == "gleason" else plain_number
+    parsed = {} if role in _CODES else {s: n for s in spellings if (n := parse(s)) is not None}
     unreadable = tuple(sorted(spellings.keys() - parsed.keys()))
     mostly_numbers = sum(spellings[s] for s in parsed) > spellings.total() / 2
     numbers = np.array([parsed.get(cell, np.nan) for cell in cells])
     distinct = sorted(set(parsed.values()))
-    if mostly_numbers and column in ("gleason", "grade_group"):
+    if mostly_numbers and role in ("gleason", "grade_group"):
         levels = {f"{grade:g}": numbers == grade for grade in distinct}
         # A column of Gleason scores that stop at 5 holds grade groups.
         subgroups = (
-            _gleason_subgroups(numbers) if distinct[-1] > 5 and column == "gleason" else levels
+            _gleason_subgroups(numbers) if distinct[-1] > 5 and role == "gleason" else levels
         )
         return Covariate(column, title, numbers, levels, subgroups, unreadable)
-    if mostly_numbers and (column in _MEASURES or len(distinct) > _MOST_NUMBERS_AS_LEVELS):
+    if mostly_numbers and (role in _MEASURES or len(distinct) > _MOST_NUMBERS_AS_LEVELS):
         return Covariate(column, title, numbers, None, _quartile_subgroups(numbers), unreadable)
     levels = _levels(cells, spellings)
     return Covariate(column, title, None, levels, levels)

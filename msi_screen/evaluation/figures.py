@@ -30,6 +30,7 @@ _MOST_SUBGROUPS_DRAWN = 6
 _MOST_CASES_AS_DOTS = 60
 _FEWEST_CASES_A_VIOLIN = 8
 _LINE_STYLES = ("-", "--", "-.", ":")  # So that curves also differ on a grey printout.
+_CURVE_COLOURS = (INK, *COLOURS[2:6], GREY)  # Not those that stand for MSS and MSI-H.
 _CLASSES = (("MSS", False, MSS_COLOUR), ("MSI-H", True, MSI_H_COLOUR))
 
 
@@ -41,18 +42,18 @@ def discrimination(cohort: Cohort, metrics: Metrics) -> Picture:
         _roc_curve(roc, cohort, _auc_text(Estimate(metrics.auc, metrics.auc_ci)))
         targets = [point for point in metrics.operating_points if point.target_sensitivity]
         fixed = [point for point in metrics.operating_points if not point.target_sensitivity]
-        for points, marker, colour in ((targets, "o", INK), (fixed, "D", MSI_H_COLOUR)):
+        for points, marker, colour in ((targets, "o", COLOURS[2]), (fixed, "D", MSI_H_COLOUR)):
             if points:
                 x = [1 - point.specificity.value for point in points]
                 y = [point.sensitivity.value for point in points]
                 name = "Target sensitivities" if points is targets else points[0].rule
-                roc.plot(x, y, marker, color=colour, markersize=4.5, label=name)
+                roc.plot(x, y, marker, color=colour, markersize=5.5, label=name)
         roc.legend(loc="lower right")
         _precision_recall(precision, cohort, metrics)
 
     caption = (
         "ROC curve, with a 95% band for the specificity at each sensitivity, and "
-        "precision-recall curve. Grey dashes mark a score that knows nothing."
+        "precision-recall curve. Grey dashes mark chance."
     )
     return chart(draw, caption, size_in=(9.0, 4.0))
 
@@ -67,7 +68,7 @@ def calibration(cohort: Cohort, reliability: Reliability | None) -> Picture:
             panels[0].stairs(shares, edges, fill=True, color=colour, alpha=0.2)
             panels[0].stairs(shares, edges, color=colour, linewidth=1.3, label=name)
         panels[0].set(title="Scores by status", xlabel="Score", ylabel="Share of the class")
-        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+        panels[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         panels[0].legend()
         if reliability:
             _reliability(panels[1], reliability)
@@ -97,14 +98,16 @@ def subgroups(cohort: Cohort, covariate: Covariate, results: Sequence[Subgroup])
             cases = cohort.subset(covariate.subgroups[result.name])
             if result.auc:
                 name = short_label(result.name.removesuffix(" (lowest quartile)"), 20)
-                _roc_curve(roc, cases, f" {name}: {_auc_text(result.auc)}", place)
+                _roc_curve(roc, cases, f"{name}: {_auc_text(result.auc)}", place)
             for _, positive, colour in _CLASSES:
                 x = place + (0.2 if positive else -0.2)
                 _violin(violins, cases.scores[cases.labels == positive], x, colour)
             name = short_label(result.name, 60 // len(drawn), lines=2)
             ticks.append(f"{name}\n{_p_text(result.mann_whitney_p)}")
         if any(result.auc for result in drawn):
-            roc.legend(loc="lower right", frameon=True, edgecolor="none", handletextpad=0.3)
+            curves = roc.lines[1:]  # Named outright, or a name that starts with "_" is skipped.
+            names = [str(curve.get_label()) for curve in curves]
+            roc.legend(curves, names, loc="lower right", frameon=True, edgecolor="none")
         for name, _, colour in _CLASSES:
             violins.plot([], [], "s", color=colour, label=name)
         violins.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
@@ -129,7 +132,6 @@ def comparison(cohort: Cohort, second: Floats, name: str, result: Comparison) ->
         label = f"{short_label(result.name)}: {_auc_text(result.second_auc)}"
         _roc_curve(roc, first.rescored(second), label, 1)
         roc.legend(loc="lower right")
-        size = float(np.clip(6000 / len(second), 1, 14))
         for status, positive, colour in _CLASSES:
             side = first.labels == positive
             scatter.plot(
@@ -137,7 +139,7 @@ def comparison(cohort: Cohort, second: Floats, name: str, result: Comparison) ->
                 second[side],
                 "^" if positive else "o",
                 color=colour,
-                markersize=1.3 * size**0.5,
+                markersize=float(np.clip(100 / side.sum() ** 0.5, 1.5, 5)),
                 markeredgewidth=0,
                 alpha=0.65,
                 rasterized=len(second) > 2000,
@@ -145,13 +147,13 @@ def comparison(cohort: Cohort, second: Floats, name: str, result: Comparison) ->
             )
         scatter.set(title="The two scores of each case", xlabel=short_label(name, 50))
         scatter.set_ylabel(short_label(result.name, 50))
-        scatter.legend(loc="upper left", markerscale=4 / size**0.5)
+        scatter.legend(loc="upper left")
 
     return chart(draw, "Both scores, on the cases that have both.", size_in=(9.0, 4.0))
 
 
 def _auc_text(auc: Estimate) -> str:
-    return f"AUC {auc.value:.2f} ({auc.ci[0]:.2f}–{auc.ci[1]:.2f})"
+    return f"AUC {auc.value:.3f} ({auc.ci[0]:.3f}–{auc.ci[1]:.3f})"
 
 
 def _p_text(p_value: float | None) -> str:
@@ -178,7 +180,7 @@ def _roc_curve(axes: Axes, cohort: Cohort, label: str, place: int = 0) -> None:
         np.r_[0, x / tally.negatives, 1],
         np.r_[0, y / tally.positives, 1],
         linestyle=_LINE_STYLES[place % len(_LINE_STYLES)],
-        color=COLOURS[place],
+        color=_CURVE_COLOURS[place],
         label=label,
     )
 
@@ -195,7 +197,7 @@ def _roc_band(axes: Axes, cohort: Cohort) -> None:
         return 1 - specificity - negatives * (sensitivity - levels[:, None]) / positives
 
     low, high = np.nanpercentile(Ranking(cohort).resample(false_alarm_rates), (2.5, 97.5), axis=1)
-    axes.fill_betweenx(levels, low, high, color=COLOURS[0], alpha=0.15, linewidth=0)
+    axes.fill_betweenx(levels, low, high, color=_CURVE_COLOURS[0], alpha=0.15, linewidth=0)
 
 
 def _precision_recall(axes: Axes, cohort: Cohort, metrics: Metrics) -> None:
@@ -203,9 +205,9 @@ def _precision_recall(axes: Axes, cohort: Cohort, metrics: Metrics) -> None:
     recall = (tally.true_positives / tally.positives).ravel()
     precision = (tally.true_positives / (tally.true_positives + tally.false_positives)).ravel()
     area = metrics.average_precision
-    label = f"Average precision {area.value:.2f} ({area.ci[0]:.2f}–{area.ci[1]:.2f})"
+    label = f"Average precision {area.value:.3f} ({area.ci[0]:.3f}–{area.ci[1]:.3f})"
     _unit_square(axes, "Precision-recall", "Recall (sensitivity)", "Precision (PPV)")
-    axes.step(np.r_[0, recall], np.r_[precision[0], precision], where="pre", label=label)
+    axes.step(np.r_[0, recall], np.r_[precision[0], precision], where="pre", color=INK, label=label)
     prevalence = f"Prevalence {wording.percent(metrics.prevalence)}"
     axes.axhline(metrics.prevalence, linestyle="--", color=GREY, linewidth=0.8, label=prevalence)
     axes.legend(loc="upper right" if area.value < 0.55 else "center left")

@@ -10,12 +10,15 @@ import numpy as np
 
 from msi_core.errors import InputError, refuse_faults
 from msi_core.labels import Label, read_label
+from msi_core.operating_point import NoThreshold
 from msi_core.statistics.cohort import Cohort, Floats
+from msi_core.statistics.verification import sampling_weights
 from msi_core.tables import Row, Table, is_missing, read_table
 from msi_screen.evaluation import covariates
 
 T = TypeVar("T")
 
+_NO_CALL = ("not_assessable", "failed")
 _ID_COLUMNS = ("slide_id", "case_id", "patient_id")
 _ALIASES = {"patient": "patient_id", "case": "case_id", **covariates.ALIASES}
 
@@ -51,10 +54,13 @@ class ScoredTable:
     """The analysed rows, in the order of `cohort`, which does not depend on the file's order."""
     cohort: Cohort
     accounting: Accounting
-    unlabelled_scores: Floats
+    weighting: str | None
+    """How the cases are weighted, in words, if they are."""
+    lean_to_top: str | None
+    """How the labels favour high scores, if they do and no weights make up for it."""
 
     def cells(self, column: str) -> list[str]:
-        return [row[column] for row in self.rows]
+        return [row.cells.get(column, "") for row in self.rows]
 
     @property
     def synthetic(self) -> bool:
@@ -67,7 +73,7 @@ def read_scored_table(path: Path, columns: Columns) -> ScoredTable:
     needed = [columns.label, columns.score, columns.patient, columns.weight, *columns.others]
     table = _read(path, [column for column in needed if column], optional=covariates.CLINICAL)
     faults: list[str] = []
-    labels = _parsed(table.rows, columns.label, read_label, faults)
+    labels = _parsed(table.rows, columns.label, _label, faults)
     scores = _parsed(table.rows, columns.score, table.number, faults)
     refuse_faults(path, faults)
 
@@ -96,7 +102,7 @@ def read_scored_table(path: Path, columns: Columns) -> ScoredTable:
     cases.sort(key=lambda case: (*case[:3], tuple(case[3].cells.values())))
     ids, analysed_scores, positive, rows = (list(part) for part in zip(*cases, strict=True))
     is_new = [not id_ or id_ != before for before, id_ in zip(["", *ids], ids, strict=False)]
-    weights = _weights(table, rows, columns.weight) if columns.weight else None
+    weights, weighting, lean = _weigh(table, columns.weight, rows, labels, scores)
     return ScoredTable(
         table,
         columns,
@@ -104,9 +110,8 @@ def read_scored_table(path: Path, columns: Columns) -> ScoredTable:
         rows=rows,
         cohort=Cohort.of(analysed_scores, positive, np.cumsum(is_new), weights),
         accounting=accounting,
-        unlabelled_scores=np.array(
-            [s for s, label in zip(scores, labels, strict=True) if s is not None and not label]
-        ),
+        weighting=weighting,
+        lean_to_top=lean,
     )
 
 
@@ -127,7 +132,7 @@ def _read(path: Path, needed: Sequence[str], optional: Sequence[str]) -> Table:
     table = read_table(
         path, list(dict.fromkeys([*needed, *_ID_COLUMNS, *optional])), aliases=aliases
     )
-    if absent := [column for column in needed if column not in table.columns]:
+    if absent := [column for column in dict.fromkeys(needed) if column not in table.columns]:
         raise InputError(
             f"{path} has no column {' or '.join(absent)}; it has: {', '.join(table.columns)}. "
             "Name the right ones with options such as --label and --score"
@@ -140,20 +145,50 @@ def _parsed(
 ) -> list[T | None]:
     """A column's values. Each spelling is parsed once, and each faulty row joins `faults`."""
     values: dict[str, T | None] = {}
-    for row in rows:
-        if row[column] not in values:
+    cells = [row[column] for row in rows]
+    for row, cell in zip(rows, cells, strict=True):
+        if cell not in values:
             try:
-                values[row[column]] = parse(row, column)
+                values[cell] = parse(row, column)
             except InputError as error:
                 faults.append(str(error))
-    return [values.get(row[column]) for row in rows]
+    return [values.get(cell) for cell in cells]
 
 
 def _patient(row: Row, id_columns: Sequence[str]) -> str:
     return next((row[column] for column in id_columns if not is_missing(row[column])), "")
 
 
-def _weights(table: Table, rows: Sequence[Row], column: str) -> list[float]:
+def _label(row: Row, column: str) -> Label | None:
+    """A sequencing call may serve as the label, and then may say that there is none."""
+    return None if row[column] in _NO_CALL else read_label(row, column)
+
+
+def _weigh(
+    table: Table,
+    column: str | None,
+    rows: Sequence[Row],
+    labels: Sequence[Label | None],
+    scores: Sequence[float | None],
+) -> tuple[list[float] | None, str | None, str | None]:
+    """The weights of `rows`, then `ScoredTable.weighting` and `ScoredTable.lean_to_top`."""
+    if column:
+        return _given_weights(table, rows, column), f"by the column “{column}”", None
+    values = np.array(scores, dtype=np.float64)
+    scored = np.flatnonzero(np.isfinite(values))
+    labelled = np.array([labels[index] is not None for index in scored])
+    audited = [table.rows[index]["pick"] == "audit" for index in scored]
+    weights = sampling_weights(values[scored], labelled, audited)
+    if isinstance(weights, NoThreshold):
+        return None, None, weights.reason
+    if weights.max() == 1:
+        return None, None, None
+    by_line = {table.rows[index].line: w for index, w in zip(scored, weights, strict=True)}
+    weighting = "so that the run’s audit sample stands for all its unflagged cases"
+    return [by_line[row.line] for row in rows], weighting, None
+
+
+def _given_weights(table: Table, rows: Sequence[Row], column: str) -> list[float]:
     faults: list[str] = []
     weights = [weight or 0.0 for weight in _parsed(rows, column, table.number, faults)]
     faults = faults or [
@@ -181,7 +216,7 @@ def _matching_rows(scored: ScoredTable, other: Table) -> list[Row]:
         )
     matches = [theirs.get(cell, Row(0, {})) for cell in scored.cells(key)]
     faults: list[str] = []
-    labels = _parsed(matches, scored.columns.label, read_label, faults)
+    labels = _parsed(matches, scored.columns.label, _label, faults)
     faults += [
         f"row {row.line}: {key} '{row[key]}' has another label in {scored.table.path}"
         for row, label, positive in zip(matches, labels, scored.cohort.labels, strict=True)

@@ -14,7 +14,6 @@ from msi_core.statistics.cohort import Cohort, Estimate, Floats, Mask
 from msi_core.statistics.logistic import fit_logistic
 from msi_core.statistics.predictive import Performance, at_sensitivities, of_fixed_rule
 from msi_core.statistics.ranking import Ranking, Tally
-from msi_core.statistics.verification import lean_to_top
 from msi_screen.evaluation import clinical
 from msi_screen.evaluation.covariates import Covariate
 from msi_screen.evaluation.inputs import Accounting, ScoredTable
@@ -66,6 +65,7 @@ class Metrics:
     positive_patients: int
     prevalence: float
     average_precision: Estimate
+    weighted: bool
     synthetic: bool
     warnings: list[Banner]
     accounting: Accounting
@@ -90,6 +90,11 @@ def measure(
 ) -> Metrics:
     cohort = scored.cohort
     auc, ranking = auc_interval(cohort), Ranking(cohort)
+    points = at_sensitivities(cohort, sensitivities, prevalence)
+    flagged = _flags(scored, threshold)
+    if flagged is not None:
+        rule = "Run’s flags" if threshold is None else "Set threshold"
+        points.append(of_fixed_rule(cohort, flagged, prevalence, rule=rule, threshold=threshold))
     return Metrics(
         n=len(cohort.scores),
         positives=int(cohort.labels.sum()),
@@ -101,15 +106,15 @@ def measure(
         average_precision=Estimate.from_resamples(
             ranking.observed.average_precision()[0], ranking.resample(Tally.average_precision)
         ),
+        weighted=scored.weighting is not None,
         synthetic=synthetic,
         warnings=[SYNTHETIC] * synthetic + _warnings(scored, auc),
         accounting=scored.accounting,
-        operating_points=at_sensitivities(cohort, sensitivities, prevalence)
-        + _fixed_rules(scored, threshold, prevalence),
+        operating_points=points,
         calibration=_reliability(cohort) if clinical.is_probability(cohort.scores) else None,
         subgroups={
             covariate.column: [
-                clinical.measure_subgroup(cohort, name, inside)
+                clinical.measure_subgroup(cohort, name, inside, flagged)
                 for name, inside in _with_unknown(covariate).items()
             ]
             for covariate in covariates
@@ -147,21 +152,14 @@ def _with_unknown(covariate: Covariate) -> dict[str, Mask]:
     return covariate.subgroups | ({"Unknown": unknown} if unknown.any() else {})
 
 
-def _fixed_rules(
-    scored: ScoredTable, threshold: float | None, prevalence: float
-) -> list[Performance]:
-    """The threshold that was given or, for a run's own table, the flags that the run gave."""
-    cohort = scored.cohort
+def _flags(scored: ScoredTable, threshold: float | None) -> Mask | None:
+    """From the threshold that was given or, for a run's own table, as the run gave them."""
     if threshold is not None:
-        flagged = cohort.scores >= threshold
-        return [
-            of_fixed_rule(cohort, flagged, prevalence, rule="Set threshold", threshold=threshold)
-        ]
+        return scored.cohort.scores >= threshold
     triage = scored.cells("triage")
     if scored.columns.score == "score" and {"flagged", "not_flagged"} & set(triage):
-        flagged = np.array([cell == "flagged" for cell in triage])
-        return [of_fixed_rule(cohort, flagged, prevalence, rule="Flagged by the run")]
-    return []
+        return np.array([cell == "flagged" for cell in triage])
+    return None
 
 
 def _reliability(cohort: Cohort) -> Reliability:
@@ -196,10 +194,8 @@ def _warnings(scored: ScoredTable, auc: Estimate) -> list[Banner]:
     """What a reader must know before believing the figures."""
     cohort, unscored = scored.cohort, scored.accounting.unscored_positives
     warnings = []
-    all_scores = np.concatenate([cohort.scores, scored.unlabelled_scores])
-    labelled = np.arange(len(all_scores)) < len(cohort.scores)
-    if not scored.columns.weight and (lean := lean_to_top(all_scores, labelled)):
-        text = f"{lean}. Missed cases are mostly unseen, so the sensitivities below are too high."
+    if scored.lean_to_top:
+        text = f"Sensitivities here may be far too high, as {scored.lean_to_top}."
         warnings.append(Banner("Labels favour high scores", text))
     if "unvalidated" in scored.cells("triage"):
         text = "The run could not flag some or all of these cases. This report sets no threshold."

@@ -56,6 +56,8 @@ def _summary(scored: ScoredTable, metrics: Metrics, notes: Sequence[str]) -> Sec
         if metrics.auc_ci[0] > 0.5
         else "These cases do not show that the score ranks MSI-H above MSS better than chance."
     ]
+    if scored.weighting:
+        findings.append(f"Cases are weighted {scored.weighting}.")
     if metrics.against_gleason:
         findings.append(clinical_report.grade_verdict(metrics.against_gleason))
     picture = figures.discrimination(scored.cohort, metrics)
@@ -73,7 +75,7 @@ def _operating_points(metrics: Metrics) -> Section:
         "the highest that reaches it in these cases, so new cases may fall short of it."
     )
     if unscored:
-        footnote += f" “Found” counts the {unscored:,} unscored MSI-H as not found."
+        footnote += f" Only “Found” includes the {unscored:,} MSI-H without a score."
     in_cohort = DataTable(
         ["Rule", "Threshold", "Found", "Sensitivity", "Specificity", *yields],
         [
@@ -149,12 +151,12 @@ def _comparison(scored: ScoredTable, second_scores: Floats, result: Comparison) 
     name = scored.columns.score
     text = (
         f"{result.n:,} cases ({result.positives:,} MSI-H) have both scores, and "
-        f"{result.unpaired:,} lack the second. The AUC of {name} is "
-        f"{difference_verdict(result.auc_difference)} that of {result.name}."
+        f"{result.unpaired:,} lack the second. The AUC of “{name}” is "
+        f"{difference_verdict(result.auc_difference)} that of “{result.name}”."
     )
     rows = [
-        [*_row(f"AUC of {name}", estimate=result.first_auc), ""],
-        [*_row(f"AUC of {result.name}", estimate=result.second_auc), ""],
+        [*_row(f"AUC of “{name}”", estimate=result.first_auc), ""],
+        [*_row(f"AUC of “{result.name}”", estimate=result.second_auc), ""],
         [
             *_row("Difference", estimate=result.auc_difference),
             p_value(result.auc_difference.p_value),
@@ -185,12 +187,13 @@ def _accounting(scored: ScoredTable, metrics: Metrics) -> Section:
 def _methods(scored: ScoredTable, metrics: Metrics) -> Section:
     columns = scored.columns
     patients = (
-        f"Patients are told apart by the column {scored.patient_column}."
+        f"Patients are told apart by the column “{scored.patient_column}”."
         if scored.patient_column
         else "The table names no patients, so each row is taken to be a different patient."
     )
     blocks: list[Block] = [
-        f"Scores are from the column {columns.score}, and labels from {columns.label}. {patients} "
+        f"Scores are from the column “{columns.score}”, and labels from “{columns.label}”. "
+        f"{patients} "
         f"Intervals are 95% percentile intervals of {RESAMPLES:,} seeded bootstrap resamples of "
         f"the {metrics.patients:,} patients, each drawn with all of their cases. With fewer than "
         f"{FEW_PATIENTS} patients in a class, or perfect separation, an AUC’s interval is widened "
@@ -203,9 +206,9 @@ def _methods(scored: ScoredTable, metrics: Metrics) -> Section:
         "multiple comparisons. A table cannot show whether a model was trained on its cases; if "
         "it was, every figure here is too good.",
     ]
-    if columns.weight:
+    if scored.weighting:
         blocks.append(
-            f"Cases are weighted by the column {columns.weight}. Counts, violins, Mann-Whitney "
+            f"Cases are weighted {scored.weighting}. Counts, violins, Mann-Whitney "
             "tests, the cohort table and the regressions on clinical columns are unweighted."
         )
     return Section("Methods", blocks)

@@ -45,9 +45,9 @@ def percent_interval(bounds: Interval) -> str:
     return interval(bounds, percent)
 
 
-def estimate_cell(estimate: Estimate, word: Callable[[float], str] = decimal) -> Cell:
+def estimate_cell(estimate: Estimate | None, word: Callable[[float], str] = decimal) -> Cell:
     """A value above its interval."""
-    if math.isnan(estimate.value):
+    if estimate is None or math.isnan(estimate.value):
         return Cell(ABSENT)
     return Cell(word(estimate.value), interval(estimate.ci, word))
 
