@@ -6,6 +6,7 @@ Cells are always read as text, so that `007` and `7` stay apart.
 import csv
 import io
 import itertools
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,9 @@ TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx"})
 _HEADER_WITHIN_ROWS = 50
 _DELIMITERS = ",\t;|"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "."})
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?", re.IGNORECASE)
+# Thousands are told from decimals only where a number has both.
+_GROUPED = re.compile(r"[+-]?\d{1,3}((?P<separator>[.,'\s])\d{3})+(?!(?P=separator))[.,]\d+")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 # Spreadsheets run a cell that starts like this; a leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -61,6 +64,8 @@ class Table:
     rows: list[Row]
     decimal_comma: bool
     """Semicolons part the cells, as they do where a comma is the decimal sign."""
+    headers: Sequence[str] = ()
+    """The columns before any alias was applied."""
 
     def number(self, row: Row, column: str) -> float | None:
         """A cell as a number, or None if it is missing. `30%` gives 30."""
@@ -68,7 +73,9 @@ class Table:
             return None
         text = row[column].removesuffix("%").strip().replace("−", "-")
         where = f"row {row.line}: {column} '{row[column]}'"
-        if not _NUMBER.fullmatch(text):
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped["separator"], "")
+        if not _NUMBER.fullmatch(text) or math.isinf(float(text.replace(",", "."))):
             raise InputError(f"{where} is not a number")
         if not self.decimal_comma and _THOUSANDS_OR_DECIMAL.fullmatch(text):
             raise InputError(f"{where} is ambiguous; write a decimal point, or no separator")
@@ -101,7 +108,8 @@ def read_table(
         rows = _rows(path, columns, body)
     except csv.Error as error:
         raise InputError(f"{path} has a quotation mark that is never closed ({error})") from error
-    return Table(path, [column for column in columns if column], rows, name == ";")
+    headers = [column_key(cell) for cell in header if column_key(cell)]
+    return Table(path, [column for column in columns if column], rows, name == ";", headers)
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:

@@ -33,7 +33,7 @@ class Estimate:
     """Each input that would fail, with the cause."""
     skipped: dict[str, str]
     core_seconds: float
-    """For the slides: up to five are tried here on a few tiles each, and the rest taken as alike."""
+    """For the slides: up to five are tried on a few tiles, and the rest are taken as alike."""
     disk_mb: float
 
     @property

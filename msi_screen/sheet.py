@@ -82,8 +82,8 @@ class _CaseReader:
         self._carried = [column for column in table.columns if column not in COLUMNS]
         parsers: dict[str, Callable[[Row, str], object]] = {
             "patient_id": _text,
-            "tumor_bam": table.file,
-            "normal_bam": table.file,
+            "tumor_bam": self._reads,
+            "normal_bam": self._reads,
             "label": read_label,
             "tumor_percent": self._percent,
             "outside_result": read_label,
@@ -120,6 +120,13 @@ class _CaseReader:
             where = " and ".join(str(line) for line in lines.values())
             self.faults.append(f"rows {where} disagree on the {column} of case {case_id}")
         return next(iter(lines), None)
+
+    def _reads(self, row: Row, column: str) -> Path | None:
+        beside = self.table.file(row, column)
+        # In MiMSI's case lists, paths are relative to the working directory.
+        if beside and "tumor_id" in self.table.headers and not beside.exists():
+            return self.table.file(row, column, within=Path())
+        return beside
 
     def _percent(self, row: Row, column: str) -> float | None:
         percent = self.table.number(row, column)

@@ -18,3 +18,11 @@ def shared_data():
     folder = Path(os.environ.get("MSI_SCREEN_DATA", default))
     assert folder.is_dir(), f"{folder} is missing; set MSI_SCREEN_DATA"
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a slide model that scores planted tissue high, and runs in milliseconds."""
+    from tests.builders.slide_models import write_tiny_model
+
+    return write_tiny_model(tmp_path_factory.mktemp("tiny-model"), int8=True).folder

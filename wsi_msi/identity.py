@@ -1,5 +1,6 @@
 """Which files make up a slide, and a fingerprint of their content."""
 
+import functools
 from pathlib import Path
 
 from msi_core.errors import InputError
@@ -23,6 +24,12 @@ def is_dicom(path: Path) -> bool:
 
 def dicom_series(folder: Path) -> list[list[Path]]:
     """The DICOM files of a folder, by series. A damaged file is a series of its own."""
+    return _dicom_series(folder, folder.stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=16)
+def _dicom_series(folder: Path, _changed_at: int) -> list[list[Path]]:
+    """Remembered, or a folder of many series would be read once for each of them."""
     series: dict[object, list[Path]] = {}
     for file in sorted(filter(is_dicom, folder.glob("[!.]*"))):
         if file.name != "DICOMDIR":

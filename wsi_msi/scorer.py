@@ -18,7 +18,8 @@ from wsi_msi import stored
 from wsi_msi.examination import Examiner
 from wsi_msi.model import SlideModel
 from wsi_msi.pictures.files import draw_pictures, save_overview
-from wsi_msi.result import SlideResult
+from wsi_msi.reading.tiff_source import NotColourError
+from wsi_msi.result import Cause, SlideResult
 from wsi_msi.sampling import Sample, TileWork, central_crop, draw_sample
 from wsi_msi.segmenter.segment import Segmenter
 from wsi_msi.settings import SlideHints
@@ -57,6 +58,15 @@ class Scorer:
         self, path: Path, hints: SlideHints, folder: Path, *, pictures: bool = True
     ) -> SlideResult:
         """Score a slide or a tile folder, and write its files into the empty `folder`."""
+        try:
+            return self._score(path, hints, folder, pictures)
+        except NotColourError as error:
+            # Most likely fluorescence, but unseen, so it may be H&E that went unscored.
+            return SlideResult(
+                status="not_assessable", cause=Cause.NOT_HE, reason=str(error), tissue_unscored=True
+            )
+
+    def _score(self, path: Path, hints: SlideHints, folder: Path, pictures: bool) -> SlideResult:
         with self._examiner.open(path, hints) as slide:
             seen = self._examiner.examine(slide, self._work)
             tiles = self._stored(seen.plan, seen.sample, seen.weight)

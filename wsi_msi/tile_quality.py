@@ -46,7 +46,7 @@ def fault_of(tile: Rgb, tile_focus: float) -> Drop | None:
 
 
 def measure_traits(tile: Rgb, tile_focus: float) -> NDArray[np.float64]:
-    """A tile's `appearance.TRAITS`, from its darker half, so that glass at its edge counts for little."""
+    """A tile's `appearance.TRAITS`, from its darker half, so that glass counts for little."""
     density = cv2.LUT(np.ascontiguousarray(tile[::4, ::4]), DENSITY).reshape(-1, 3)
     green = density[:, 1]
     darker = density[green >= green.mean()]

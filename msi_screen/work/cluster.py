@@ -5,6 +5,7 @@ import multiprocessing
 import threading
 from concurrent.futures import Future
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TypeVar
 
 import distributed
@@ -72,8 +73,11 @@ def start_cluster(cluster: Cluster) -> "distributed.SpecCluster":
     # The dashboard would show slides' paths to anyone on the network.
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     scheduler |= cluster.options.get("scheduler_options", {})
+    # Without TLS, anyone on the network could read from the cluster or give it work. Its
+    # keys are made for this run, and reach the nodes through a folder that they share.
+    secure = {"security": True, "shared_temp_directory": str(Path.cwd())}
     try:
-        started = kinds[cluster.kind](**cluster.options | {"scheduler_options": scheduler})
+        started = kinds[cluster.kind](**secure | cluster.options | {"scheduler_options": scheduler})
     except (TypeError, ValueError) as error:
         raise InputError(f"cluster.options: {describe(error)}") from error
     started.adapt(minimum_jobs=1, maximum_jobs=cluster.jobs)

@@ -5,6 +5,7 @@ from pathlib import Path
 import openslide
 
 from msi_core.errors import InputError, describe
+from wsi_msi.identity import is_dicom
 from wsi_msi.reading.openslide_source import OpenSlideSource
 from wsi_msi.reading.source import Source
 from wsi_msi.reading.tiff_source import NotColourError, TiffSource
@@ -33,4 +34,11 @@ def open_source(path: Path) -> Source:
         except NotColourError:
             if vendor is None:
                 raise
-    return OpenSlideSource(path)
+    try:
+        return OpenSlideSource(path)
+    except InputError:
+        if not is_dicom(path):
+            raise
+    from wsi_msi.reading.dicom_source import DicomSource
+
+    return DicomSource(path)

@@ -51,9 +51,10 @@ class TiffSource:
         except Exception as error:  # a damaged file fails in as many ways as it has fields
             raise InputError(f"the TIFF file is damaged or truncated ({error})") from error
         try:
-            pages = _level_pages(self._file)
+            levels = _channel_pages(self._file) or [[page] for page in _level_pages(self._file)]
             turn = threading.Lock()
-            self._levels = [_StoredLevel(page, turn) for page in pages]
+            self._levels = [_StoredLevel(level, turn) for level in levels]
+            pages = [level[0] for level in levels]
             self.header = Header(
                 vendor="aperio" if self._file.is_svs else "generic-tiff",
                 level_sizes=tuple((page.imagewidth, page.imagelength) for page in pages),
@@ -75,14 +76,15 @@ class TiffSource:
 
 
 class _StoredLevel:
-    """One TIFF page, as a grid of segments: tiles, or strips as wide as the page."""
+    """One page, or one for each colour, as a grid of segments: tiles, or full-width strips."""
 
-    def __init__(self, page: Any, turn: threading.Lock) -> None:
-        self._page = page
+    def __init__(self, pages: list[Any], turn: threading.Lock) -> None:
+        self._page = page = pages[0]
+        self._pages = pages
         self._turn = turn
         self._width, self._height = page.imagewidth, page.imagelength
-        self._planes = 3 if page.planarconfig == 2 else 1
-        self._spans = list(zip(page.dataoffsets, page.databytecounts, strict=False))
+        self._planes = 3 if page.planarconfig == 2 or len(pages) == 3 else 1
+        self._spans = [s for p in pages for s in zip(p.dataoffsets, p.databytecounts, strict=False)]
         self._segment_width = page.tilewidth or self._width
         self._segment_height = page.tilelength or min(page.rowsperstrip, self._height)
         if max((sum(span) for span in self._spans), default=0) > page.parent.filehandle.size:
@@ -122,7 +124,9 @@ class _StoredLevel:
         return composite(pixels, WHITE) if pixels.shape[2] == 4 else pixels
 
     def _decode(self, index: int) -> Rgb:
-        page, (offset, length) = self._page, self._spans[index]
+        offset, length = self._spans[index]
+        number, index = divmod(index, len(self._spans) // len(self._pages))
+        page = self._pages[number]
         with self._turn:
             page.parent.filehandle.seek(offset)
             data = page.parent.filehandle.read(length)
@@ -143,6 +147,16 @@ def _decode_jpeg(data: bytes, page: Any) -> Rgb:
     tables = page.jpegtables[2:-2] if page.jpegtables else b""
     pixels: Rgb = simplejpeg.decode_jpeg(data[:2] + marker + tables + data[2:], strict=True)
     return pixels
+
+
+def _channel_pages(file: Any) -> list[list[Any]]:
+    """Each level's red, green and blue pages, where OME-TIFF keeps them apart."""
+    if not file.is_ome or not file.series:
+        return []
+    series = file.series[0]
+    if series.axes != "CYX" or series.shape[0] != 3 or series.dtype != np.uint8:
+        return []
+    return [[page.aspage() for page in level.pages] for level in series.levels]
 
 
 def _level_pages(file: Any) -> list[Any]:

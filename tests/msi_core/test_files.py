@@ -1,0 +1,78 @@
+import os
+
+import pytest
+
+from msi_core.atomic import atomic_file, atomic_folder
+from msi_core.errors import InputError
+from msi_core.fingerprint import fingerprint_file
+from msi_core.records import Record
+from msi_core.settings import SettingsPath, load_settings
+
+
+class Inner(Record):
+    learning_rate: float = 1.0
+
+
+class Outer(Record):
+    capacity: int = 1
+    loci: SettingsPath | None = None
+    loop: Inner = Inner()
+
+
+def settings(tmp_path, text, **overrides):
+    (tmp_path / "s.yaml").write_text(text)
+    return load_settings(Outer, tmp_path / "s.yaml", **overrides)
+
+
+def test_options_overrule_the_file_and_paths_are_relative_to_it(tmp_path):
+    read = settings(tmp_path, "capacity: 2\nloci: a\nloop: {learning_rate: 1e-6}", capacity=3)
+    assert read == Outer(capacity=3, loci=tmp_path / "a", loop=Inner(learning_rate=1e-6))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("capacty: 2", "did you mean 'capacity'"),
+        ("learning_rate: 2", "did you mean 'loop.learning_rate'"),
+        ("capacity: 2\ncapacity: 3", "given twice"),
+        ("capacity: many\nloop: 3", "has 2 faults"),
+        ("- 1", "key: value"),
+        ("a: [", "not valid YAML"),
+        ("capacity: !!python/object/apply:os.getpid []", "not valid YAML"),
+    ],
+)
+def test_bad_settings(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        settings(tmp_path, text)
+
+
+def test_an_interrupted_write_leaves_what_was_there(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(KeyboardInterrupt), atomic_file(tmp_path / "file") as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"file": "old"}
+
+
+def test_a_folder_with_files_is_not_replaced(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="already exists"), atomic_folder(tmp_path):
+        pass
+
+
+def test_a_fingerprint_follows_content_and_not_name(tmp_path):
+    def of(name, content):
+        (tmp_path / name).write_bytes(content)
+        return fingerprint_file(tmp_path / name)
+
+    content = bytes(3_000_000)
+    assert of("a", content) == of("b", content)
+    changed = (content + b"\0", b"x" + content[1:], content[:-1] + b"x")
+    middle = content[:1_000_000] + b"x" * 200_000 + content[1_200_000:]
+    assert len({of("a", version) for version in (content, *changed, middle)}) == 5
+
+
+def test_a_pipe_is_not_waited_on(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(OSError, match="Not a regular file"):
+        fingerprint_file(tmp_path / "pipe")

@@ -1,0 +1,109 @@
+import pytest
+
+from msi_core.errors import InputError
+from msi_core.labels import Label
+from msi_screen.inputs import gather_inputs
+from msi_screen.settings import RunSettings
+from msi_screen.sheet import read_sheet
+
+
+def sheet(tmp_path, text, **options):
+    (tmp_path / "sheet.csv").write_text(text, encoding="utf-8")
+    return read_sheet(tmp_path / "sheet.csv", **options)
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def gather(*paths, out="elsewhere"):
+    return gather_inputs(paths, RunSettings(), paths[0] / out)
+
+
+def test_rows_make_cases(tmp_path):
+    first, second = sheet(
+        tmp_path,
+        "Case ID,slide,block,benign,label,Tumour percent,tumor_bam,Scanner\n"
+        "007,scans\\a.svs,A1,,MSIH,30%,,AT2\n"
+        "7,,,,,,t.bam,\n"
+        "007,b.ome.tiff,A2,Yes,,,,GT450\n",
+    )
+    assert (first.case_id, first.patient_id, first.label) == ("007", "007", Label.MSI_H)
+    assert (first.tumor_percent, first.carried) == (30, {"scanner": "AT2; GT450"})
+    assert [(s.slide_id, s.path, s.block, s.benign) for s in first.slides] == [
+        ("a", tmp_path / "scans/a.svs", "A1", False),
+        ("b", tmp_path / "b.ome.tiff", "A2", True),
+    ]
+    assert (second.case_id, second.slides, second.tumor_bam) == ("7", (), tmp_path / "t.bam")
+
+
+def test_all_faults_are_reported_at_once(tmp_path):
+    with pytest.raises(InputError, match="has 6 faults") as refusal:
+        sheet(
+            tmp_path,
+            "case_id,slide,mpp,label,tumor_percent,benign\n"
+            ",a.svs\nb,b.svs,352\nc,,,maybe\nd,,,MSS,0.3\nd,,,MSI-H\ne,e.svs,,,,perhaps\n",
+        )
+    for row in ("row 2 ", "row 3:", "row 4:", "row 5:", "rows 5 and 6", "row 7:"):
+        assert row in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("FILENAME,PATIENT\nS1.1,P\n", {}),
+        ("case_id,slide_id,label\nP,S1.1,0\n", {}),
+        ("Accession,Scan\nP,S1.1\n", {"columns": {"case_id": "Accession", "slide": "Scan"}}),
+    ],
+)
+def test_other_tools_tables_name_slides_without_an_extension(tmp_path, text, options):
+    touch(tmp_path, "wsi/S1.1.svs", "wsi/S1.2.svs")
+    (case,) = sheet(tmp_path, text, slide_folder=tmp_path / "wsi", **options)
+    assert (case.case_id, case.slides[0].path) == ("P", tmp_path / "wsi/S1.1.svs")
+
+
+def test_a_mimsi_case_list_is_relative_to_the_working_directory(tmp_path, monkeypatch):
+    touch(tmp_path, "work/t.bam")
+    monkeypatch.chdir(tmp_path / "work")
+    (case,) = sheet(tmp_path, "Tumor_ID\tTumor_Bam\tNormal_Bam\nT1\tt.bam\tn.bam\n")
+    assert (case.case_id, case.tumor_bam) == ("T1", tmp_path / "work/t.bam")
+
+
+@pytest.mark.external
+def test_real_tables(shared_data):
+    tables = shared_data / "tables"
+    assert sum(len(case.slides) for case in read_sheet(tables / "TCGA-CRC-DX_SLIDE.csv")) > 1000
+    assert {case.label for case in read_sheet(tables / "SurGen_msi_test.csv")} == {"MSI-H", "MSS"}
+    clinical = read_sheet(tables / "TCGA-CRC-DX_CLINI.xlsx", columns={"label": "MSIStatus"})
+    assert sum(case.label is Label.MSI_H for case in clinical) == 65
+
+
+def test_nothing_in_a_folder_is_passed_over(tmp_path):
+    touch(tmp_path, "S1.1.svs", "S1.2.svs", "deep/B.SVS", "é b.ome.tiff", "x.isyntax")
+    touch(tmp_path, "m.mrxs", "m/Data0000.dat", "m/Slidedat.ini", "run/slides/a/tiles.h5")
+    touch(tmp_path, "notes.txt", "label.jpg", "._S1.1.svs")
+    (tmp_path / "dead.svs").symlink_to("nowhere")
+    (tmp_path / "deep/loop").symlink_to(tmp_path)
+    found = gather(tmp_path, out="run")
+    ids = {"S1.1", "S1.2", "B", "é b", "x.isyntax", "m", "dead"}
+    assert {case.case_id for case in found.cases} == ids
+    assert set(found.skipped) == {
+        str(tmp_path / n) for n in ("notes.txt", "label.jpg", "._S1.1.svs")
+    }
+
+
+def test_two_slides_of_one_name_are_refused_unless_the_sheet_names_them(tmp_path):
+    touch(tmp_path, "x.svs", "siteB/x.svs")
+    with pytest.raises(InputError, match=r"siteB/x\.svs.*would share"):
+        gather(tmp_path)
+    sheet(tmp_path, "case_id,slide,slide_id\na,x.svs,\nb,siteB/x.svs,B-x\n")
+    found = gather(tmp_path / "sheet.csv")
+    assert [case.slides[0].slide_id for case in found.cases] == ["x", "B-x"]
+
+
+def test_one_file_under_two_cases_is_refused(tmp_path):
+    sheet(tmp_path, "case_id,slide\na,x.svs\nb,x.svs\n")
+    with pytest.raises(InputError, match="under case a and b"):
+        gather(tmp_path / "sheet.csv")

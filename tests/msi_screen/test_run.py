@@ -1,0 +1,301 @@
+"""`run`, end to end, with real worker processes."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import h5py
+import numpy as np
+import psutil
+import pytest
+import tifffile
+from PIL import Image
+
+import msi_screen
+from msi_core.errors import InputError
+from msi_core.pooling import Calibration, sigmoid
+from msi_screen import RunSettings
+from msi_screen.next_step import Action
+from msi_screen.runs.folder import RunFolder
+from tests.builders.runs import operating_point, read_rows, respecified
+from tests.builders.slides import scene, slide_file
+from wsi_msi.settings import BagRules
+
+SHEET = """case_id,slide,block,scanner
+high,high.svs,A1,alder
+../low,low.svs,,
+../low,blank.svs,,
+broken,cut.svs,,
+"""
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory, tiny_model):
+    """A sheet, its slides, a validated model, and the folder of a clean run."""
+    folder = tmp_path_factory.mktemp("cohort")
+    slide_file(folder / "high.svs", planted_share=0.95, scanner="alder")
+    slide_file(folder / "low.svs", seed=1)
+    slide_file(folder / "blank.svs", cores=0)
+    (folder / "cut.svs").write_bytes((folder / "low.svs").read_bytes()[:9000])
+    (folder / "sheet.csv").write_text(SHEET)
+    point = operating_point(0.5, logit_sd=0.01)
+    respecified(tiny_model, folder / "model", operating_point=point, bag=BagRules(size=50))
+    run(folder)
+    return folder
+
+
+@pytest.fixture
+def home(cohort, tmp_path):
+    return shutil.copytree(cohort, tmp_path / "home")
+
+
+def run(home, stages=None, model="model", **settings):
+    def progress(stage, done, total, note=""):
+        if stages is not None:
+            stages[stage] = total
+
+    chosen = RunSettings(**{"model": home / model, "workers": 1} | settings)
+    return msi_screen.run([home / "sheet.csv"], home / "run", chosen, progress=progress)
+
+
+def command(home, *more):
+    words = ["run", home / "sheet.csv", "--out", home / "run", "--model", home / "model", *more]
+    return [sys.executable, "-m", "msi_screen", *words]
+
+
+def outputs(home):
+    files = [*(home / "run").glob("*.csv"), *(home / "run").glob("slides/*/*")]
+    return {f.relative_to(home): f.read_bytes() for f in files if f.name != "result.json"}
+
+
+def test_every_slide_has_its_row_and_files(cohort):
+    slides = read_rows(cohort / "run/slides.csv", "slide_id")
+    statuses = {"high": "scored", "low": "scored", "blank": "not_assessable", "cut": "failed"}
+    assert {name: row["status"] for name, row in slides.items()} == statuses
+    assert slides["blank"]["score"] == "" and "truncated" in slides["cut"]["reason"]
+    cases = read_rows(cohort / "run/cases.csv", "case_id")
+    assert [(name, row["triage"], row["next_step"]) for name, row in cases.items()] == [
+        ("high", "flagged", "sequence"),
+        ("../low", "not_flagged", "none"),
+        ("broken", "incomplete", "rescan"),
+    ]
+    assert "block A1" in cases["high"]["reason"]
+    for name, whole in (("high", True), ("low", False)):
+        folder = cohort / "run/slides" / name
+        assert set(np.unique(Image.open(folder / "mask.png"))) <= {0, 1, 2}
+        assert Image.open(folder / "heatmap.png").width > 1000
+        with h5py.File(folder / "tiles.h5") as tiles:
+            assert tiles["coords"].attrs["patch_size_level0"] == 64
+            assert (len(tiles["coords"]) > 50) == whole
+            score = sigmoid(tiles["evidence"][:].sum())
+        assert score == pytest.approx(float(slides[name]["score"]), abs=1e-5)
+
+
+def test_a_rerun_does_only_the_new_work_and_gives_up_on_failures(home, cohort):
+    stages = {}
+    assert run(home, stages, max_attempts=2).reused == 3
+    assert stages == {"Scoring slides": 1}
+    stages.clear()
+    report = run(home, stages, max_attempts=2)
+    assert not stages and "not tried again" in report.notices[0] and report.failures == 1
+    assert outputs(home) == outputs(cohort)
+
+
+def test_what_changed_is_recomputed_and_what_was_there_is_kept(home, cohort):
+    msi_screen.open_run(home / "run").decide("../low", Action.SEND, "Reviewer")
+    slide_file(home / "low.svs", seed=2)
+    (home / "run/slides/blank/tiles.h5").write_bytes(b"cut")
+    stages = {}
+    view = run(home, stages, max_attempts=1).worklist.by_id["../low"]
+    assert stages == {"Scoring slides": 2}
+    assert view.next_step == "awaiting_result" and "on an earlier result" in view.reason
+    (home / "low.svs").unlink()
+    assert run(home, max_attempts=1).worklist.by_id["../low"].triage == "incomplete"
+    shutil.copy(cohort / "low.svs", home)
+    stages.clear()
+    run(home, stages, max_attempts=1)
+    assert not stages
+    assert (home / "run/slides.csv").read_text() == (cohort / "run/slides.csv").read_text()
+
+
+def test_a_new_calibration_or_capacity_reads_no_slide_but_a_new_setting_does(home):
+    respecified(home / "model", home / "shifted", calibration=Calibration(a=2, b=-30))
+    stages = {}
+    report = run(home, stages, "shifted", max_attempts=1, capacity=1)
+    assert not stages and report.worklist.by_id["high"].triage == "not_flagged"
+    respecified(home / "model", home / "smaller", bag=BagRules(size=40))
+    run(home, stages, "smaller", pictures="on_demand")
+    assert stages["Scoring slides"] == 4 and not (home / "run/slides/low/heatmap.png").exists()
+
+
+def test_a_case_near_its_threshold_is_decided_in_float32(home):
+    point = operating_point(msi_screen.open_run(home / "run").by_id["../low"].score, logit_sd=0.1)
+    respecified(home / "model", home / "close", operating_point=point)
+    run(home, model="close", max_attempts=1)
+    rows = read_rows(home / "run/slides.csv", "slide_id")
+    assert (rows["low"]["numeric_path"], rows["high"]["numeric_path"]) == ("float32", "int8")
+
+
+def test_reads_added_later_are_the_only_new_work(home):
+    from tests.builders.reads import counting_bundle
+
+    from ngs_msi.simulation.reads import simulate_pair
+
+    pair = simulate_pair(home, msi=True, name="high")
+    header, first, *rest = SHEET.splitlines()
+    rows = [f"{header},tumor_bam,normal_bam", f"{first},{pair.tumor},{pair.normal}", *rest]
+    (home / "sheet.csv").write_text("\n".join([*rows, "no slides,,,,lost.bam,lost.bam"]))
+    with pytest.raises(InputError, match="--loci"):
+        run(home)
+    counting_bundle(home / "reads-model")
+    stages = {}
+    run(home, stages, loci=pair.loci, reads_model=home / "reads-model", max_attempts=1)
+    assert stages == {"Calling reads": 1}
+    cases = read_rows(home / "run/cases.csv", "case_id")
+    assert (cases["high"]["ngs_call"], cases["high"]["next_step"]) == ("MSI-H", "refer")
+    assert (cases["no slides"]["ngs_call"], cases["no slides"]["next_step"]) == (
+        "failed",
+        "repeat_or_ihc",
+    )
+    assert read_rows(home / "run/ngs.csv", "case_id")["high"]["synthetic"] == "True"
+
+
+def test_folders_that_are_busy_newer_or_not_ours_are_refused(home):
+    with RunFolder(home / "run").exclusive(), pytest.raises(InputError, match="another run"):
+        run(home)
+    (home / "run/run.json").write_text(json.dumps({"format_version": 99}))
+    for opening in (lambda: run(home), lambda: msi_screen.open_run(home / "run")):
+        with pytest.raises(InputError, match="newer msi-screen"):
+            opening()
+    (home / "run/run.json").unlink()
+    with pytest.raises(InputError, match="not a run folder"):
+        run(home)
+
+
+def test_a_dry_run_finds_faults_and_writes_nothing(home):
+    estimate = msi_screen.dry_run(
+        [home / "sheet.csv"], home / "new", RunSettings(model=home / "model")
+    )
+    assert (estimate.slides_to_score, list(estimate.faults)) == (4, ["cut"])
+    assert estimate.core_seconds > 0 and 0.3 < estimate.disk_mb < 10
+    assert not (home / "new").exists()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize("how", ["kill", "ctrl-c"])
+def test_a_stopped_run_leaves_nothing_behind_and_its_rerun_is_clean(home, cohort, how):
+    shutil.rmtree(home / "run")
+    process = psutil.Popen(command(home), stderr=subprocess.PIPE, text=True, process_group=0)
+    wait_for(lambda: any(home.glob("run/slides/*")))
+    children = process.children(recursive=True)
+    process.kill() if how == "kill" else os.killpg(process.pid, signal.SIGINT)
+    assert "Traceback" not in process.communicate()[1]
+    wait_for(lambda: all(map(is_gone, children)))
+    assert not (home / "run/cases.csv").exists()
+    run(home, workers=2)
+    assert outputs(home) == outputs(cohort)
+
+
+def test_a_full_disk_ends_the_run_with_a_message(home, cohort):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    shutil.rmtree(home / "run")
+    done = subprocess.run(command(home), capture_output=True, text=True, preexec_fn=small_disk)
+    assert done.returncode == 1 and "Error: File too large" in done.stderr
+    assert "Traceback" not in done.stderr
+    run(home)
+    assert outputs(home) == outputs(cohort)
+
+
+def test_a_cluster_that_loses_a_worker_gives_a_local_runs_results(home, cohort):
+    import distributed
+
+    shutil.rmtree(home / "run")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        process = subprocess.Popen(command(home, "--scheduler", cluster.scheduler_address))
+        workers = cluster.scheduler.workers
+        wait_for(lambda: any(home.glob("run/.scratch/*")))
+        busy = next(worker for worker in workers.values() if worker.processing)
+        os.kill(cluster.workers[busy.name].pid, signal.SIGKILL)
+        assert process.wait() == 1
+    assert outputs(home) == outputs(cohort)
+
+
+WATCH = """
+import sys
+def watch(event, args):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto") or (
+        event == "import" and args[0] in ("torch", "pandas", "matplotlib")
+    ):
+        open(LOG, "a").write(f"{event} {args[0]}\\n")
+sys.addaudithook(watch)
+open(LOG, "a").write("watching\\n")
+"""
+
+
+def test_no_connection_no_torch_and_nothing_of_the_patient(home):
+    secret = "DOE^JOHN"
+    with tifffile.TiffWriter(home / "low.svs") as file:
+        description = f"Aperio Image Library\n|MPP = 2|Patient = {secret}"
+        file.write(scene().pixels, tile=(256, 256), description=description, metadata=None)
+        label = np.full((250, 375, 3), (0, 255, 0), np.uint8)
+        file.write(label, tile=(256, 256), description="Aperio\nlabel 375x250", metadata=None)
+    (home / "sitecustomize.py").write_text(f"LOG = {str(home / 'log')!r}{WATCH}")
+    environment = os.environ | {"PYTHONPATH": str(home)}
+    done = subprocess.run(command(home), capture_output=True, text=True, env=environment)
+    assert done.returncode == 1 and "Slides: 2 scored, 1 not assessable, 1 failed" in done.stdout
+    events = (home / "log").read_text().splitlines()
+    assert len(events) > 1 and set(events) == {"watching"}
+    files = [file for file in (home / "run").rglob("*") if file.is_file()]
+    assert not any(secret.encode() in file.read_bytes() for file in files)
+    assert np.asarray(Image.open(home / "run/slides/low/overview.jpg"))[..., 0].mean() > 150
+
+
+def test_a_refusal_has_exit_status_2_and_writes_nothing(home):
+    shutil.rmtree(home / "run")
+    done = subprocess.run(command(home, "--mpp", "352"), capture_output=True, text=True)
+    assert done.returncode == 2 and "mpp" in done.stderr and not (home / "run").exists()
+
+
+def test_segment_takes_slides_and_pictures(home):
+    Image.fromarray(scene(marker="blue").pixels[::4, ::4]).save(home / "picture.png")
+    inputs = [home / name for name in ("low.svs", "cut.svs", "picture.png")]
+    rows = msi_screen.segment(inputs, home / "masks", RunSettings(workers=1))
+    assert [row.status for row in rows] == ["failed", "segmented", "segmented"]
+    mask = np.asarray(Image.open(home / "masks/picture.mask.png"))
+    assert (mask[scene(marker="blue").marker[::4, ::4]] == 2).mean() > 0.9
+
+
+@pytest.mark.external
+def test_the_real_slides_with_the_shipped_models(shared_data, tmp_path):
+    report = msi_screen.run([shared_data / "slides", shared_data / "awkward"], tmp_path)
+    slides = {name: stored.result for name, stored in report.worklist.results.slides.items()}
+    for name in ("core-gt450-40x", "cores-at2-20x-icc", "pale-cores-at2-20x-icc"):
+        assert (slides[name].status, slides[name].numeric_path) == ("scored", "int8")
+        assert slides[name].marker_mm2 < 0.01 * slides[name].tissue_mm2
+        assert report.worklist.by_id[name].triage == "unvalidated"
+    causes = {name: slides[name].cause for name in ("fluorescence", "level", "crop")}
+    assert causes == {"fluorescence": "not_he", "level": "too_coarse", "crop": "too_little_tissue"}
+    for name in ("jpeg2000-no-mpp", "webp", "wrong-mpp"):
+        assert slides[name].status == "failed" and "--mpp" in slides[name].reason
+    assert len(slides) == 11 and "dicom-ybr-full" in slides

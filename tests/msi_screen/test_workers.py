@@ -1,0 +1,41 @@
+import os
+from contextlib import closing
+
+import psutil
+
+from msi_core.outcomes import Failed
+from msi_core.progress import silent
+from msi_screen.settings import Cluster, RunSettings
+from msi_screen.work.dispatch import Dispatcher
+from tests.builders.tasks import Misbehave
+
+
+def test_a_crash_a_hang_or_an_error_costs_one_task_even_with_one_worker():
+    kinds = ["first", "crash", "second", "hang", "raise", "third"]
+    settings = RunSettings(workers=1, timeout_s=5)
+    with closing(Dispatcher(settings, silent, len(kinds))) as dispatcher:
+        outcomes = dict(dispatcher.each("", kinds, Misbehave))
+    assert "crashed" in outcomes.pop("crash").reason
+    assert "stopped after 5 s" in outcomes.pop("hang").reason
+    assert outcomes.pop("raise") == Failed("ValueError: no")
+    assert len(outcomes) == 3 and os.getpid() not in outcomes.values()
+    assert not any(psutil.pid_exists(pid) for pid in outcomes.values())
+
+
+def test_the_slurm_example_writes_a_job_script(monkeypatch, tmp_path):
+    import dask_jobqueue
+
+    from msi_core.resources import SHIPPED_CONFIGS
+    from msi_core.settings import load_settings
+    from msi_screen.work.cluster import start_cluster
+
+    monkeypatch.chdir(tmp_path)
+    asked = {}
+    monkeypatch.setattr(dask_jobqueue.SLURMCluster, "adapt", lambda _, **jobs: asked.update(jobs))
+    example = load_settings(RunSettings, SHIPPED_CONFIGS / "slurm.yaml").cluster
+    options = example.options | {"scheduler_options": {"host": "127.0.0.1"}}
+    with start_cluster(Cluster(kind=example.kind, jobs=example.jobs, options=options)) as cluster:
+        script = cluster.job_script()
+    assert "#SBATCH --cpus-per-task=8" in script and "--nthreads 8" in script
+    assert "tls://127.0.0.1" in script
+    assert asked["maximum_jobs"] == example.jobs

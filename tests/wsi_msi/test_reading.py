@@ -1,0 +1,222 @@
+import io
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageCms
+
+from msi_core.errors import InputError
+from tests.builders.slides import damage_tiles, scene, slide_file, write_tiff
+from wsi_msi.colour import ToSrgb
+from wsi_msi.geometry import Frame, Level0Box, PixelBox, levels_for, pyramid
+from wsi_msi.reading.openslide_source import OpenSlideSource
+from wsi_msi.reading.source import UnreadableRegionError
+from wsi_msi.reading.tiff_source import TiffSource
+from wsi_msi.settings import SlideHints
+from wsi_msi.slide import open_slide
+from wsi_msi.synthetic.scanners import icc_profile, to_scanner
+
+MIDDLE = Level0Box(600, 350, 300, 300)
+
+
+def middle_of(path, **hints):
+    with open_slide(path, SlideHints(**hints)) as slide:
+        return slide.read(MIDDLE, 300, 300)
+
+
+def error_from_scene(pixels):
+    """Of local colour, so that JPEG's loss of fine detail does not count."""
+    blurred = [cv2.blur(image, (9, 9)) for image in (pixels, scene().pixels[350:650, 600:900])]
+    return cv2.absdiff(*blurred).mean()
+
+
+def assert_both_ways_agree(path, boxes):
+    direct, openslide = TiffSource(path), OpenSlideSource(path)
+    assert direct.header.level_sizes == openslide.header.level_sizes
+    assert direct.header.icc_profile == openslide.header.icc_profile
+    assert direct.header.mpp == pytest.approx(openslide.header.mpp)
+    for box in boxes:
+        np.testing.assert_array_equal(direct.read(0, box), openslide.read(0, box))
+
+
+def test_direct_decoding_agrees_with_openslide_up_to_and_past_the_edges(tmp_path):
+    boxes = [PixelBox(500, 300, 400, 400), PixelBox(-20, -20, 99, 99), PixelBox(1450, 950, 99, 99)]
+    assert_both_ways_agree(slide_file(tmp_path / "a.svs", scanner="birch"), boxes)
+    assert_both_ways_agree(write_tiff(tmp_path / "b.tif", scene().pixels), boxes)
+
+
+@pytest.mark.external
+def test_direct_decoding_agrees_with_openslide_on_real_slides(shared_data):
+    files = [*(shared_data / "slides").iterdir(), shared_data / "awkward/jpeg2000-no-mpp.svs"]
+    for path in files:
+        assert_both_ways_agree(path, [PixelBox(x, x, 700, 700) for x in (900, 1900)])
+
+
+LAYOUTS = {
+    "ycbcr jpeg": {"compression": "jpeg"},
+    "rgb jpeg": {"compression": "jpeg", "compressionargs": {"outcolorspace": "RGB"}},
+    "jpeg 2000": {"compression": "jpeg2000", "compressionargs": {"level": 45}},
+    "webp": {
+        "compression": "webp",
+        "compressionargs": {"level": 90, "lossless": False, "method": 0},
+    },
+    "strips": {"tile": None, "rowsperstrip": 48, "compression": "lzw"},
+    "one raw strip": {"tile": None, "compression": None},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_colours(tmp_path, layout):
+    path = write_tiff(tmp_path / "a.tif", scene().pixels[:700, :1000], **LAYOUTS[layout])
+    assert error_from_scene(middle_of(path)) < 1.5
+
+
+@pytest.mark.parametrize("axes", ["YXS", "SYX", "CYX"])
+def test_ome_tiff_with_its_own_pixel_size_and_pyramid(tmp_path, axes):
+    size = {f"PhysicalSize{axis}": 2000 for axis in "XY"}
+    size |= {f"PhysicalSize{axis}Unit": "nm" for axis in "XY"}
+    options = {"tile": (256, 256), "photometric": "minisblack" if axes == "CYX" else "rgb"}
+    options["planarconfig"] = "separate" if axes == "SYX" else None
+    levels = [scene().pixels, scene().pixels[::4, ::4]]
+    full, small = (level if axes == "YXS" else level.transpose(2, 0, 1) for level in levels)
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        file.write(full, subifds=1, metadata={"axes": axes, **size}, **options)
+        file.write(small, subfiletype=1, **options)
+    with open_slide(tmp_path / "a.ome.tif") as slide:
+        assert slide.mpp == 2
+        np.testing.assert_array_equal(slide.overview(8).rgb, levels[1])
+    assert error_from_scene(middle_of(tmp_path / "a.ome.tif")) == 0
+
+
+@pytest.mark.external
+def test_a_dicom_series_that_openslide_refuses(shared_data):
+    twin = middle_of(shared_data / "slides/skin-aperio-20x.svs")
+    series = middle_of(shared_data / "awkward/dicom-ybr-full/0.dcm", mpp=0.5)
+    assert cv2.absdiff(twin, series).mean() < 4
+
+
+def test_a_profile_is_applied_exactly_once(tmp_path):
+    raw = to_scanner(scene().pixels, "cedar")
+    embedded = write_tiff(tmp_path / "a.tif", raw, iccprofile=icc_profile("cedar"))
+    bare = write_tiff(tmp_path / "b.tif", raw)
+    (tmp_path / "cedar.icc").write_bytes(icc_profile("cedar"))
+    given_for = {"scanner": "UFS", "icc_profiles": {"ufs": tmp_path / "cedar.icc"}}
+    assert error_from_scene(middle_of(bare)) > 8
+    for pixels in (
+        middle_of(embedded),
+        middle_of(bare, **given_for),
+        middle_of(embedded, **given_for),
+    ):
+        assert error_from_scene(pixels) < 1
+
+
+def test_a_damaged_profile_is_recorded(tmp_path):
+    with open_slide(write_tiff(tmp_path / "a.tif", scene().pixels, iccprofile=b"x" * 300)) as slide:
+        assert slide.profile_source == "damaged"
+        assert "not corrected" in slide.notes[0]
+
+
+def test_remembered_colours_are_those_of_littlecms():
+    rgb = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    rgb[0, :2] = [[0, 0, 0], [255, 255, 255]]
+    profile = io.BytesIO(icc_profile("alder"))
+    expected = ImageCms.profileToProfile(
+        Image.fromarray(rgb), profile, ImageCms.createProfile("sRGB")
+    )
+    convert = ToSrgb(icc_profile("alder"))
+    convert(rgb[:20])
+    np.testing.assert_array_equal(convert(rgb), expected)
+
+
+@pytest.mark.parametrize(
+    ("stated", "message"),
+    [(None, "no pixel size"), (352.78, "implausible"), (0.005, "implausible")],
+)
+def test_a_pixel_size_is_never_guessed(tmp_path, stated, message):
+    path = write_tiff(tmp_path / "a.tif", scene().pixels[:300, :300], stated)
+    with pytest.raises(InputError, match=f"{message}.*--mpp"):
+        middle_of(path)
+    with open_slide(path, SlideHints(fallback_mpp=0.5)) as slide:
+        assert slide.mpp == 0.5
+
+
+def test_only_the_sheet_overrules_a_plausible_pixel_size(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", scene().pixels[:300, :300], 2.0)
+    with open_slide(path, SlideHints(fallback_mpp=0.5)) as slide:
+        assert slide.mpp == 2 and "not --mpp" in slide.notes[0]
+    with open_slide(path, SlideHints(mpp=0.5)) as slide:
+        assert slide.mpp == 0.5
+
+
+def test_a_slide_past_the_size_limit_is_refused(tmp_path):
+    with pytest.raises(InputError, match="over the limit"):
+        middle_of(write_tiff(tmp_path / "a.tif", np.zeros((16, 4000, 3), np.uint8), 39))
+
+
+@pytest.mark.parametrize("reader", [TiffSource, OpenSlideSource])
+def test_missing_tiles_are_white(tmp_path, reader):
+    pixels = np.zeros((512, 512, 3), np.uint8)
+    pixels[:256, :256] = 90
+    source = reader(write_tiff(tmp_path / "a.tif", pixels, missing=lambda tile: not tile.any()))
+    assert source.read(0, PixelBox(255, 0, 2, 1)).tolist() == [[[90] * 3, [255] * 3]]
+    assert source.read(0, PixelBox(300, 300, 50, 50)) is None
+
+
+@pytest.mark.parametrize("reader", [TiffSource, OpenSlideSource])
+def test_a_damaged_tile_spoils_no_other(tmp_path, reader):
+    path = slide_file(tmp_path / "a.svs")
+    damage_tiles(path, [8])
+    source = reader(path)
+    with pytest.raises(UnreadableRegionError):
+        source.read(0, PixelBox(600, 300, 10, 10))
+    assert source.read(0, PixelBox(900, 300, 10, 10)).shape == (10, 10, 3)
+
+
+def test_damage_in_a_reduced_level_is_read_from_a_finer_one(tmp_path):
+    path = slide_file(tmp_path / "a.svs")
+    damage_tiles(path, [0], level=1)
+    with open_slide(path) as slide:
+        overview = slide.overview(8)
+    assert not overview.damaged.any()
+    expected = cv2.resize(scene().pixels, (375, 250), interpolation=cv2.INTER_AREA)
+    assert cv2.absdiff(overview.rgb, expected).mean() < 3
+
+
+@pytest.mark.parametrize(
+    ("keep", "message"), [(0, "empty"), (2, "not a slide"), (6, "truncated"), (50_000, "truncated")]
+)
+def test_a_cut_file_is_refused_with_its_cause(tmp_path, keep, message):
+    path = slide_file(tmp_path / "a.svs")
+    path.write_bytes(path.read_bytes()[:keep])
+    with pytest.raises(InputError, match=message):
+        middle_of(path)
+
+
+@pytest.mark.parametrize(("size", "pad_to"), [((4003, 2403), 1), ((4400, 2300), 512)])
+def test_a_point_lies_in_one_place_at_every_level(tmp_path, size, pad_to):
+    pixels = np.full((*size[::-1], 3), 255, np.uint8)
+    pixels[2000:2064, 3840:3904] = 0
+    path = write_tiff(tmp_path / "a.tif", pixels, downsamples=(1, 4), pad_to=pad_to)
+    with open_slide(path) as slide:
+        for scale in (1, 4):
+            seen = slide.read(Level0Box(3712, 1872, 256, 256), 256 // scale, 256 // scale)
+            rows, columns = np.nonzero(seen[..., 0] < 128)
+            centre = (np.array([rows.mean(), columns.mean()]) + 0.5) * scale
+            assert centre == pytest.approx([160, 160], abs=scale)
+
+
+def test_the_cheapest_level_with_enough_detail_is_chosen():
+    levels = pyramid([(40_030, 20_015), (10_000, 5_000), (2_502, 1_251), (700, 100)])
+    assert [level.downsample for level in levels] == pytest.approx([1, 4.003, 16])
+    assert [levels_for(levels, wanted)[0].index for wanted in (0.5, 3.8, 4, 99)] == [0, 0, 1, 2]
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.integers(5, 99), st.floats(1, 40))
+def test_blocks_cover_a_box_once_and_survive_the_round_trip(width, height, side, downsample):
+    covered, frame = np.zeros((height, width)), Frame(downsample, downsample)
+    for block in PixelBox(0, 0, width, height).blocks(side):
+        covered[frame.from_level0(frame.to_level0(block)).slices] += 1
+    assert (covered == 1).all()
