@@ -17,6 +17,7 @@ from msi_core.statistics.ranking import ROUNDING, Ranking
 MIN_POSITIVE_PATIENTS = 20
 MIN_NEGATIVE_PATIENTS = 20
 
+_MAX_SHORTFALL = 0.05
 _MIN_SLOPE_PER_SD = 0.05
 _BAND_QUANTILES = (0.9, 0.5, 0.75, 0.97)
 _MIN_CASES_A_BAND = 10
@@ -50,6 +51,14 @@ def fit_operating_point(
             code="no_better_than_chance",
             reason=f"the AUC is {auc.value:.2f} (95% interval {auc.ci[0]:.2f} to {auc.ci[1]:.2f}), "
             "so the model is not shown to beat chance; label more cases, or train a better model",
+        )
+    assured = _assured_sensitivity(logits)
+    if assured < target_sensitivity - _MAX_SHORTFALL:
+        return NoThreshold(
+            code="audit_too_small",
+            reason=f"an audited case stands for up to {logits.weights.max():.0f} others, so one "
+            f"more missed case would cut the sensitivity to {assured:.0%}; audit more unflagged "
+            f"cases, or ask for less than {target_sensitivity:.0%}",
         )
     calibration = _platt(logits)
     cohort = logits.rescored(sigmoid(calibration.a * logits.scores + calibration.b))
@@ -144,6 +153,13 @@ def _platt(cohort: Cohort) -> Calibration:
     return Calibration(a=slope / sd, b=intercept - slope * mean / sd)
 
 
+def _assured_sensitivity(cohort: Cohort) -> float:
+    """What is left of 100% if the next positive patient, as heavy as any case, is missed."""
+    cases_a_patient = cohort.labels.sum() / cohort.count_patients(cohort.labels)
+    found = cohort.weights[cohort.labels].sum()
+    return float(found / (found + cases_a_patient * cohort.weights.max()))
+
+
 def _threshold_logit(cohort: Cohort, target_sensitivity: float) -> float:
     """The logit at which new cases, not just these, are expected to reach the target.
 
@@ -152,10 +168,7 @@ def _threshold_logit(cohort: Cohort, target_sensitivity: float) -> float:
     """
     ranking = Ranking(cohort)
     found = ranking.observed.true_positives[:, 0]
-    next_positive = (
-        cohort.weights.max() * cohort.labels.sum() / cohort.count_patients(cohort.labels)
-    )
-    needed = target_sensitivity * (found[-1] + next_positive) - ROUNDING
+    needed = target_sensitivity / _assured_sensitivity(cohort) * found[-1] - ROUNDING
     last_needed = ranking.thresholds[min(int(np.searchsorted(found, needed)), len(found) - 1)]
     spared = cohort.scores[~cohort.labels & (cohort.scores < last_needed)]
     highest_spared = spared.max() if spared.size else cohort.scores.min() - cohort.scores.std()

@@ -11,7 +11,7 @@ from msi_core.errors import InputError
 from msi_core.operating_point import Interval
 
 RESAMPLES = 1000  # Hu et al.
-_RESAMPLES_A_BLOCK = 25
+_RESAMPLES_A_BLOCK = 10
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]

@@ -109,6 +109,6 @@ def _newton(
         step = step_matrix @ (design.T @ residuals)
         length = np.abs(step).max()
         if length < _CONVERGED:
-            return coefficients, covariance
+            return coefficients, covariance.astype(np.float64)
         coefficients = coefficients + step * min(1.0, _LONGEST_STEP / length)
     return None

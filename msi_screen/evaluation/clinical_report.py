@@ -29,7 +29,7 @@ def sections(cohort: Cohort, covariates: Sequence[Covariate], metrics: Metrics) 
         return [Section("Subgroups", [text])]
     return [
         _subgroups(cohort, covariates, metrics),
-        _cohort(cohort, covariates, metrics),
+        _cohort(cohort, metrics),
         Section("Added value", [*_grade(metrics.against_gleason), _regression(metrics.regression)]),
     ]
 
@@ -83,12 +83,7 @@ def _subgroup_row(group: Subgroup) -> list[object]:
     ]
 
 
-def _cohort(cohort: Cohort, covariates: Sequence[Covariate], metrics: Metrics) -> Section:
-    footnote = "Median (interquartile range), or patients (share of those with a known value)."
-    for covariate in covariates:
-        if covariate.unreadable:
-            examples = ", ".join(f"“{cell}”" for cell in covariate.unreadable[:3])
-            footnote += f" {covariate.title}: values such as {examples} count as unknown."
+def _cohort(cohort: Cohort, metrics: Metrics) -> Section:
     negatives = cohort.count_patients(~cohort.labels)
     table = DataTable(
         [
@@ -100,7 +95,7 @@ def _cohort(cohort: Cohort, covariates: Sequence[Covariate], metrics: Metrics) -
         ],
         [row for part in metrics.cohort.values() for row in _characteristic_rows(part)],
         "The patients, by MSI status.",
-        footnote,
+        "Median (interquartile range), or patients (share of those with a known value).",
     )
     return Section("Cohort", [table])
 
@@ -133,7 +128,7 @@ def _grade(result: AgainstGrade | None) -> list[Block]:
     if result is None:
         return ["The score is not compared with Gleason, which is not known for both classes."]
     difference = result.auc_difference
-    rows = [
+    rows: _Rows = [
         ["AUC of the score", result.score_auc.value, interval(result.score_auc.ci), ""],
         [f"AUC of {result.title} alone", result.grade_auc.value, interval(result.grade_auc.ci), ""],
         ["Difference", difference.value, interval(difference.ci), p_value(difference.p_value)],

@@ -98,7 +98,8 @@ def subgroups(cohort: Cohort, covariate: Covariate, results: Sequence[Subgroup])
             cases = cohort.subset(covariate.subgroups[result.name])
             if result.auc:
                 name = short_label(result.name.removesuffix(" (lowest quartile)"), 20)
-                _roc_curve(roc, cases, f"{name}: {_auc_text(result.auc)}", place)
+                area = _auc_text(result.auc) if len(drawn) <= 3 else f"{result.auc.value:.3f}"
+                _roc_curve(roc, cases, f"{name}: {area}", place)
             for _, positive, colour in _CLASSES:
                 x = place + (0.2 if positive else -0.2)
                 _violin(violins, cases.scores[cases.labels == positive], x, colour)

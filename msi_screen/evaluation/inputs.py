@@ -1,7 +1,7 @@
 """Reads a table of scores and labels, and accounts for every row of it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -127,7 +127,7 @@ def read_second_scores(scored: ScoredTable, column: str, path: Path | None) -> F
     return np.array(scores, dtype=np.float64)
 
 
-def _read(path: Path, needed: Sequence[str], optional: Sequence[str]) -> Table:
+def _read(path: Path, needed: Sequence[str], optional: Collection[str]) -> Table:
     aliases = {header: name for header, name in _ALIASES.items() if header not in needed}
     table = read_table(
         path, list(dict.fromkeys([*needed, *_ID_COLUMNS, *optional])), aliases=aliases
@@ -175,7 +175,7 @@ def _weigh(
     if column:
         return _given_weights(table, rows, column), f"by the column “{column}”", None
     values = np.array(scores, dtype=np.float64)
-    scored = np.flatnonzero(np.isfinite(values))
+    scored = np.flatnonzero(np.isfinite(values)).tolist()
     labelled = np.array([labels[index] is not None for index in scored])
     audited = [table.rows[index]["pick"] == "audit" for index in scored]
     weights = sampling_weights(values[scored], labelled, audited)

@@ -108,7 +108,7 @@ def measure(
         ),
         weighted=scored.weighting is not None,
         synthetic=synthetic,
-        warnings=[SYNTHETIC] * synthetic + _warnings(scored, auc),
+        warnings=[SYNTHETIC] * synthetic + _warnings(scored, covariates, auc),
         accounting=scored.accounting,
         operating_points=points,
         calibration=_reliability(cohort) if clinical.is_probability(cohort.scores) else None,
@@ -190,7 +190,7 @@ def _mean_score(cohort: Cohort) -> float:
     return float(np.average(cohort.scores, weights=cohort.weights))
 
 
-def _warnings(scored: ScoredTable, auc: Estimate) -> list[Banner]:
+def _warnings(scored: ScoredTable, covariates: Sequence[Covariate], auc: Estimate) -> list[Banner]:
     """What a reader must know before believing the figures."""
     cohort, unscored = scored.cohort, scored.accounting.unscored_positives
     warnings = []
@@ -211,4 +211,9 @@ def _warnings(scored: ScoredTable, auc: Estimate) -> list[Banner]:
         total = unscored + int(cohort.labels.sum())
         text = f"No score for {unscored:,} of {total:,} MSI-H cases. No threshold finds those."
         warnings.append(Banner("MSI-H cases without a score", text))
+    for covariate in covariates:
+        if covariate.unreadable:
+            examples = ", ".join(f"“{cell}”" for cell in covariate.unreadable[:3])
+            text = f"Cells that are not plain numbers, such as {examples}, count as unknown."
+            warnings.append(Banner(covariate.title, text))
     return warnings

@@ -161,4 +161,12 @@ def test_a_small_audit_without_a_positive_does_not_validate_a_useless_model():
     labels &= ~audited
     known = flagged | audited
     weights = sampling_weights(logits, known, audited)[known]
-    assert isinstance(fit(logits[known], labels[known], weights=weights), NoThreshold)
+    assert fit(logits[known], labels[known], weights=weights).code == "no_better_than_chance"
+
+
+def test_a_thin_audit_supports_a_low_sensitivity_but_not_a_high_one():
+    logits, labels, flagged, audited = screened(np.random.default_rng(12), 2.5, 40)
+    known = flagged | audited
+    cases, weights = (logits[known], labels[known]), sampling_weights(logits, known, audited)[known]
+    assert fit(*cases, 0.9, weights=weights).code == "audit_too_small"
+    assert not isinstance(fit(*cases, 0.5, weights=weights), NoThreshold)

@@ -111,6 +111,14 @@ def test_a_score_that_only_echoes_gleason_adds_nothing(run, tmp_path):
     assert "is not shown to add" in (tmp_path / "out" / "report.html").read_text()
 
 
+def test_a_measure_that_cannot_be_read_is_unknown_and_is_warned_of(run):
+    rows = scored_rows(60, 20)
+    rows[0]["tissue_mm2"] = "<1"
+    metrics = run(rows, [*PLAIN, "tissue_mm2"])
+    assert metrics.cohort["tissue_mm2"].unknown == (1, 0)
+    assert "“<1”" in metrics.warnings[0].text
+
+
 def test_a_regression_takes_only_the_terms_that_the_positives_support(run):
     regression = run(scored_rows(300, 12)).regression
     assert len(regression.terms) == 2
