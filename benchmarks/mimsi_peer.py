@@ -6,12 +6,15 @@ Usage: python mimsi_peer.py TUMOR NORMAL LOCI OUT
 import functools
 import importlib.metadata
 import sys
+import types
 
 import numpy
 import torch
 
 numpy.load = functools.partial(numpy.load, allow_pickle=True)  # it reloads its own pickles
 torch.Tensor.view = torch.Tensor.reshape
+# Imported, but not used by `analyze`. An empty stand-in spares a second build of torch.
+sys.modules["torchvision"] = types.SimpleNamespace(transforms=None, datasets=None)
 
 if __name__ == "__main__":
     tumor, normal, loci, out = sys.argv[1:]

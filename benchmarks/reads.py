@@ -44,7 +44,7 @@ def write_pair(folder: Path, loci: int, spacing_bp: int, normal: Library, purity
 
 def panel_pair(folder: Path) -> None:
     """1,000 loci at 600x, with reads on either side as a capture panel has: 1.8 M a file."""
-    write_pair(folder, 1000, 8000, Library(patient=7, depth=600, capture_bp=93), purity=0.08)
+    write_pair(folder, 1000, 8000, Library(patient=7, depth=600, capture_bp=93), purity=0.10)
 
 
 def exome_pair(folder: Path) -> None:

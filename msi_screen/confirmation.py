@@ -5,12 +5,14 @@ from pathlib import Path
 
 from msi_core import atomic
 from msi_core.errors import InputError, describe
+from msi_core.labels import Label
 from msi_core.names import file_name_for
 from msi_core.progress import Progress, silent
 from msi_core.runtime import Compute
 from msi_core.tables import write_table
 from msi_screen.cases import Case
 from ngs_msi.caller import Caller
+from ngs_msi.cohort import ReadCase
 from ngs_msi.evidence import EVIDENCE_FILES
 from ngs_msi.result import NGS_COLUMNS, ReadResult, ngs_row
 from ngs_msi.settings import ReadSettings
@@ -89,6 +91,26 @@ def confirm_cases(
     progress("Confirming", len(cases), len(cases))
     write_table(out / TABLE, NGS_COLUMNS, [ngs_row(*entry) for entry in results.items()])
     return results
+
+
+def read_pairs(sheet: Path) -> tuple[list[ReadCase], dict[str, str]]:
+    """A sheet's pairs, for training and studies, and why each other case is left out."""
+    from msi_screen.sheet import read_sheet
+
+    truths = {Label.MSI_H: True, Label.MSS: False}
+    pairs, left_out = [], {}
+    for case in read_sheet(sheet):
+        if case.tumor_bam and case.normal_bam:
+            is_msi = truths.get(case.label) if case.label else None
+            files = case.tumor_bam, case.normal_bam
+            pairs.append(
+                ReadCase(case.case_id, case.patient_id, *files, is_msi, case.tumor_percent)
+            )
+        else:
+            left_out[case.case_id] = "It lacks a tumour or a normal."
+    if not pairs:
+        raise InputError(f"no case of {sheet} has both a tumor_bam and a normal_bam")
+    return pairs, left_out
 
 
 def evidence_folder(out: Path, case_id: str) -> Path:

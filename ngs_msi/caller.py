@@ -105,7 +105,7 @@ class Caller:
 
     def assess(self, pair: PairReads, tumor_percent: float | None = None) -> Assessment:
         """Check the pair and, if it passes, score it and decide."""
-        coverage = measure_coverage(pair, self._model.architecture.reads)
+        coverage = self.coverage(pair)
         test = run_length_test(pair.loci)
         mismatch = check_identity(pair, test)
         outcome = (
@@ -138,6 +138,10 @@ class Caller:
                 figures["length_class"] = classify_lengths(percent, self.settings)
         result = self.result(call, reason, is_simulated=pair.is_simulated, **figures)
         return Assessment(result, coverage, test, network)
+
+    def coverage(self, pair: PairReads) -> Coverage:
+        """The loci that are deep enough for this model."""
+        return measure_coverage(pair, self._model.architecture.reads)
 
     def score(self, coverage: Coverage) -> NetworkScore | NotAssessable:
         """The network's answer for at least one locus, without any check."""

@@ -73,7 +73,7 @@ def _doubt(
     tumor_percent: float | None,
     settings: ReadSettings,
 ) -> str | None:
-    ratio = test.stutter.ratio
+    ratio = test.stutter.cautious_ratio
     if 1 / ratio > settings.max_normal_stutter_ratio:
         return (
             "the normal has far more PCR stutter than the tumour, as with unlike libraries, "
@@ -83,7 +83,7 @@ def _doubt(
         return f"the stated tumour content of {tumor_percent:g}% is too low to rule MSI out"
     # The length test allows for stutter, so its word still counts.
     if call == "MSI-H" and ratio > settings.max_tumor_stutter_ratio and lengths != "unstable":
-        return f"the tumour has {ratio:.1f} times the normal's PCR stutter, which looks the same"
+        return "the tumour has more PCR stutter than the normal, which looks the same"
     if call == "MSI-H" and _lengthens_homopolymers(test):
         return (
             "the changed homopolymers are as often longer as shorter, which points to another "

@@ -1,10 +1,12 @@
 """One pass over a tumour and its normal, gathering all that the later steps need."""
 
+import gc
 import multiprocessing
 import signal
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
@@ -107,6 +109,19 @@ def _in_processes(
     pool.shutdown()
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of reads, none in a cycle, would set the collector off for a fifth of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def _read_part(
     tumor: AlignmentFile,
     normal: AlignmentFile,

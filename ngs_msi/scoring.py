@@ -1,6 +1,7 @@
 """Runs the network over every locus of every resample, and turns its logits into a score."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
 
 THRESHOLD = 0.5  # Ziegler et al.
 _CLAMP = 1e-5  # MiMSI's, on each resample's probability
-_AUDITED_ITEMS = 50
-_MIN_DOUBT = 0.02  # in the logit: a sample of items can miss a rare error
+_AUDIT_SIZES = (40, 240, 800)  # items; the next is tried only if one leaves the result in doubt
 _MAX_SCORE_SHIFT = 0.01
 
 NetworkClass = Literal["MSI-H", "MSS", "indeterminate"]
@@ -112,7 +112,6 @@ class Scorer:
         self._bundle = bundle
         self._compute = compute
         self._float32 = compute.model_copy(update={"precision": "float32"})
-        self._exact = _Route(bundle, self._float32, slim=False)
         may_be_fast = compute.precision == "auto"
         on_gpu = count_gpus(compute.device) > 0
         self._slim = may_be_fast and not on_gpu and bool(bundle.spec(ReadsModel).slim)
@@ -122,8 +121,11 @@ class Scorer:
     def score(self, encoder: BagEncoder, confidence: float) -> NetworkScore:
         """Every locus of every resample goes through the network, whatever the route."""
         for route in self._fast_routes():
-            bag = route.run(encoder)
-            if self._is_close_enough(bag, encoder, confidence):
+            with ThreadPoolExecutor(1) as loader:
+                loader.submit(lambda: self._exact)  # compiled meanwhile, for the audit
+                unaudited = route.run(encoder)
+            bag = self._vouched_for(unaudited, encoder, confidence)
+            if bag is not None:
                 break
         else:
             route = self._exact
@@ -140,26 +142,38 @@ class Scorer:
                 yield self._slim_float32
 
     @cached_property
+    def _exact(self) -> _Route:
+        """Loaded late, so that it and the processes that read never need memory together."""
+        return _Route(self._bundle, self._float32, slim=False)
+
+    @cached_property
     def _slim_float32(self) -> _Route:
         return _Route(self._bundle, self._float32, slim=True)
 
-    def _is_close_enough(self, bag: Bag, encoder: BagEncoder, confidence: float) -> bool:
-        """Whether the route's error could neither change the class nor move the score much."""
+    def _vouched_for(self, bag: Bag, encoder: BagEncoder, confidence: float) -> Bag | None:
+        """The bag less its measured bias, unless what error remains could matter."""
         logits = np.array(bag.summary().logits)
         if not np.isfinite(logits).all():
-            return False
-        doubt = self._audit(bag, encoder)
-        found = Interval.of(logits, confidence)
-        return all(
-            other.network_class == found.network_class
-            and abs(other.score - found.score) < _MAX_SCORE_SHIFT
-            for other in (Interval.of(logits + shift, confidence) for shift in (-doubt, doubt))
-        )
+            return None
+        for size in _AUDIT_SIZES:
+            errors = self._audit(bag, encoder, size)
+            bias = errors.mean()
+            # The last term is for a rare, large error that the sample has missed.
+            doubt = 3 * errors.std() / np.sqrt(size) + 1 / size
+            low, found, high = (
+                Interval.of(logits + bias + shift, confidence) for shift in (-doubt, 0, doubt)
+            )
+            is_one_class = low.network_class == found.network_class == high.network_class
+            if is_one_class and high.score - low.score < 2 * _MAX_SCORE_SHIFT:
+                return Bag(bag.attention_logits, bag.item_logits + bias, bag.weights)
+            if size > bag.item_logits.size / 10:  # the next audit would be no cheaper than all
+                break
+        return None
 
-    def _audit(self, bag: Bag, encoder: BagEncoder) -> float:
-        """Bound the error of the pooled logit, from items spread evenly over the attention."""
+    def _audit(self, bag: Bag, encoder: BagEncoder, size: int) -> NDArray[np.float64]:
+        """What items, spread evenly over the attention, lack of their exact pull on the logit."""
         attention = bag.shares().ravel().cumsum()
-        marks = (np.arange(_AUDITED_ITEMS) + 0.5) / _AUDITED_ITEMS * attention[-1]
+        marks = (np.arange(size) + 0.5) / size * attention[-1]
         loci, resamples = np.unravel_index(attention.searchsorted(marks), bag.item_logits.shape)
         network = self._exact.networks[0]
 
@@ -168,13 +182,12 @@ class Scorer:
             pairs = zip(loci[chosen], resamples[chosen], strict=True)
             return network(np.stack([encoder.items(locus)[draw].copy() for locus, draw in pairs]))
 
-        starts = range(0, _AUDITED_ITEMS, network.batch_size)
+        starts = range(0, size, network.batch_size)
         exact = np.concatenate(list(map_in_order(infer, starts, threads=self._compute.threads)))
         item_logits = bag.item_logits[loci, resamples]
         pull = item_logits - np.array(bag.summary().logits)[resamples]
         attention_errors = exact[:, 0] - bag.attention_logits[loci, resamples]
-        errors = exact[:, 1] - item_logits + attention_errors * pull
-        return max(_MIN_DOUBT, float(abs(errors.mean()) + 3 * errors.std() / np.sqrt(len(errors))))
+        return np.asarray(exact[:, 1] - item_logits + attention_errors * pull)
 
 
 def _build(architecture: Architecture) -> "nn.Module":

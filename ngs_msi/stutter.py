@@ -1,6 +1,5 @@
 """Tells inherited repeat lengths from PCR stutter, and measures one sample's against another's."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,22 +9,34 @@ from numpy.typing import NDArray
 _SECOND_PEAK_SHARE = 0.2  # of the commonest length's reads, for a second allele
 _NEIGHBOUR_SHARE = 0.45  # the same, where stutter could have put them there
 _MIN_SLIPPED_READS = 100  # over all loci, before a ratio means anything
-_OUTLIER_Z = 2.0
-_MAX_RATIO_FROM_MSI = 1.3  # at the purity where single losses are most easily taken for stutter
+_MAX_LOCI = 1500  # more would add time, and little precision
+_CANDIDATE_RATIOS = 25
+_MIN_LOG_LIKELIHOOD_GAIN = 5  # for the mixture over stutter alone
+_SOMATIC_SHARES = np.array([0, 0.02, 0.035, 0.06, 0.1, 0.2, 0.35, 0.5, 0.7, 0.95])
+_MIN_UNAFFECTED = 0.15  # of loci; even in MSI, short repeats mostly stay as they are
+_FITTING_ROUNDS = 15
+_MAX_DISCOUNT = 1.4
 
 Lengths = Mapping[int, int]  # molecules by bases gained
 Comparison = tuple[Lengths, Lengths, int]  # a sample, its control, and the repeat's unit length
-Counts = NDArray[np.float64]  # (locus, sample): the sample, then its control
+Counts = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Stutter:
-    """Reads one repeat off the allele, at loci with one allele and no sign of instability."""
+    """The reads that PCR has put off the allele, at loci where the control has only one."""
 
     percent: float | None = None
     control_percent: float | None = None
     ratio: float = 1.0
     """The sample's odds over its control's."""
+    pooled_ratio: float = 1.0
+    """The same, were none of it instability."""
+
+    @property
+    def cautious_ratio(self) -> float:
+        """With few loci the mixture can take real stutter for instability; this cannot, much."""
+        return max(self.ratio, self.pooled_ratio / _MAX_DISCOUNT)
 
 
 def germline_alleles(lengths: Lengths, unit_bp: int) -> list[int]:
@@ -48,38 +59,76 @@ def germline_alleles(lengths: Lengths, unit_bp: int) -> list[int]:
 
 
 def measure_stutter(comparisons: Sequence[Comparison]) -> Stutter:
-    """Measure stutter so that instability does not pass for it.
-
-    Stutter rises at every locus in proportion and instability at only some, so the ratio starts
-    from the loci's lower quartile and pools those that agree with it. Stutter also adds
-    repeats, which MSI seldom does, so a rise in losses alone is partly discounted.
-    """
-    cells = []
+    """Pool the odds ratio over the loci, less what is better explained as instability."""
+    counts, units_bp = [], []
     for sample, control, unit_bp in comparisons:
         allele, *others = germline_alleles(control, unit_bp)
         if not others:
-            around = (allele - unit_bp, allele, allele + unit_bp)
-            cells.append([[counts.get(at, 0) for counts in (sample, control)] for at in around])
-    lost, on, gained = np.array(cells, dtype=float).reshape(-1, 3, 2).transpose(1, 0, 2)
-    off = lost + gained
+            counts.append([(sum(s.values()), s.get(allele, 0)) for s in (sample, control)])
+            units_bp.append(unit_bp)
+    reads, on = np.array(counts, dtype=float).reshape(-1, 2, 2).transpose(2, 1, 0)
+    off = reads - on  # all three have axes (sample or control, locus)
     if off.sum() < _MIN_SLIPPED_READS:
         return Stutter()
+    # Mantel and Haenszel's odds ratio, kept finite.
+    more_in_sample, more_in_control = 0.5 + (off * on[::-1]) @ (1 / reads.sum(axis=0))
+    ratio = pooled_ratio = float(more_in_sample / more_in_control)
+    if ratio > 1:
+        step = 1 + len(counts) // _MAX_LOCI
+        is_homopolymer = np.array(units_bp[::step]) == 1
+        ratio = _without_instability(ratio, off[:, ::step], reads[:, ::step], is_homopolymer)
+    control_shares = off[1] / reads[1]
+    percent, control_percent = 100 * np.average(
+        [_with_odds(control_shares, ratio), control_shares], axis=1, weights=reads[1]
+    )
+    return Stutter(float(percent), float(control_percent), ratio, pooled_ratio)
 
-    log_ratios = np.log((off + 0.5) / (on + 0.5)) @ [1, -1]
-    errors = np.sqrt((1 / (off + 0.5) + 1 / (on + 0.5)).sum(axis=1))
-    ratio = math.exp(np.quantile(log_ratios, 0.25, weights=errors**-2, method="inverted_cdf"))
-    for _ in range(10):
-        agree = np.abs(log_ratios - math.log(ratio)) <= _OUTLIER_Z * errors
-        ratio = _pooled_ratio(off[agree], on[agree])
-    error_in_gains = math.sqrt((1 / (gained[agree].sum(axis=0) + 0.5)).sum())
-    by_gains = _pooled_ratio(gained[agree], on[agree]) * math.exp(error_in_gains)
-    ratio = min(ratio, max(by_gains, ratio / _MAX_RATIO_FROM_MSI, 1))
 
-    percent, control_percent = 100 * off[agree].sum(axis=0) / (off + on)[agree].sum(axis=0).clip(1)
-    return Stutter(float(percent), float(control_percent), ratio)
+def _without_instability(
+    pooled_ratio: float, off: Counts, reads: Counts, is_homopolymer: NDArray[np.bool_]
+) -> float:
+    """Stutter multiplies the odds at every locus; instability adds reads at only some.
+
+    If a mixture of the two fits clearly better than stutter alone, take the mixture's ratio.
+    MSI strikes homopolymers far more often, so they get mixture weights of their own.
+    """
+    ratios = np.geomspace(1, pooled_ratio, _CANDIDATE_RATIOS)
+    alone, mixed = np.zeros((2, len(ratios)))
+    for index, ratio in enumerate(ratios):
+        densities = _densities(ratio, off, reads)
+        alone[index] = np.log(densities[:, 0]).sum()
+        mixed[index] = _fit_mixture(densities[is_homopolymer])
+        mixed[index] += _fit_mixture(densities[~is_homopolymer])
+    if mixed.max() - alone.max() < _MIN_LOG_LIKELIHOOD_GAIN:
+        return pooled_ratio
+    return float(ratios[mixed.argmax()])
 
 
-def _pooled_ratio(off: Counts, on: Counts) -> float:
-    """Mantel and Haenszel's odds ratio, kept finite."""
-    more_in_sample, more_in_control = 1 + (off * on[:, ::-1]).T @ (1 / (off + on).sum(axis=1))
-    return float(more_in_sample / more_in_control)
+def _with_odds(shares: Counts, ratio: float) -> Counts:
+    return ratio * shares / (1 + (ratio - 1) * shares)
+
+
+def _densities(ratio: float, off: Counts, reads: Counts) -> Counts:
+    """How likely each locus is (first axis) under each of the somatic shares (second axis)."""
+    # On Anscombe's arcsine scale, a share's variance depends on the number of reads alone.
+    sample_share, control_share = (off + 3 / 8)[..., None] / (reads + 3 / 4)[..., None]
+    stutter = _with_odds(control_share, ratio)
+    expected = stutter + (1 - stutter) * _SOMATIC_SHARES
+    misses = np.arcsin(np.sqrt(sample_share)) - np.arcsin(np.sqrt(expected))
+    variance = (1 / reads[0] + ratio / reads[1])[:, None] / 4
+    floor = 1e-4  # keeps one odd locus from deciding
+    densities: Counts = (np.exp(-(misses**2) / (2 * variance)) + floor) / np.sqrt(variance)
+    return densities
+
+
+def _fit_mixture(densities: Counts) -> float:
+    """The log-likelihood, with the shares' weights found by expectation maximisation."""
+    if not len(densities):
+        return 0.0
+    weights = np.full(len(_SOMATIC_SHARES), 1 / len(_SOMATIC_SHARES))
+    for _ in range(_FITTING_ROUNDS):
+        weights *= (1 / (densities @ weights)) @ densities / len(densities)
+        if weights[0] < _MIN_UNAFFECTED:
+            weights *= (1 - _MIN_UNAFFECTED) / weights[1:].sum()
+            weights[0] = _MIN_UNAFFECTED
+    return float(np.log(densities @ weights).sum())

@@ -6,7 +6,6 @@ these copies against the whole network on each case's own reads.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -15,90 +14,110 @@ from torch import Tensor, nn
 from ngs_msi.architecture import STAGE_ONE_BLOCKS
 from ngs_msi.network import SHRINK, ReadNetwork
 
-_DROPPED_LOGIT = 0.002  # the most that a layer's dropped channels may add to a locus's logit
+# The most that a layer's dropped channels may add to a locus's logit. Convolutions get most of
+# that back from the channels that stay; dense units, which fire rarely and cost little, do not.
+_DROPPED_FROM_MAPS = 0.08
+_DROPPED_FROM_DENSE = 0.001
+_ATTENTION_LEVERAGE = 15  # an error in attention is multiplied by the spread of the logits
 _LANES = 8  # a CPU computes channels in groups of this many, so fewer would save nothing
+_RIDGE = 1e-7
 
 
-@dataclass(frozen=True)
-class Channels:
-    """The channels to keep, by index."""
+def without_idle_channels(network: ReadNetwork, batches: Sequence[Tensor]) -> ReadNetwork:
+    """Drop each layer's least useful channels, as judged on `batches`."""
+    whole = network.architecture
+    blocks = [f"blocks.{index}" for index in range(len(whole.hidden))]
+    trunk_blocks = blocks[STAGE_ONE_BLOCKS:]
+    inner = [f"{block}.first" for block in blocks]
+    effects, products = _observe(network, batches, [*inner, *trunk_blocks, "dense"])
+    trunk_effect = torch.stack([effects[block] for block in trunk_blocks]).amax(dim=0)
+    trunk = _busiest(trunk_effect, _DROPPED_FROM_MAPS)
+    hidden = [_busiest(effects[layer], _DROPPED_FROM_MAPS) for layer in inner]
+    dense = _busiest(effects["dense"], _DROPPED_FROM_DENSE)
+    weights = dict(network.state_dict())
 
-    hidden: list[Tensor]
-    trunk: Tensor
-    dense: Tensor
+    def keep_outputs(layer: str, kept: Tensor) -> None:
+        for part in ("weight", "bias"):
+            weights[f"{layer}.{part}"] = weights[f"{layer}.{part}"][kept]
 
+    def keep_inputs(layer: str, kept: Tensor, source: str) -> None:
+        weight = weights[f"{layer}.weight"]
+        by_channel = weight.reshape(len(weight), len(products[source]), -1)
+        folded = torch.einsum("kc,ocx->okx", _rebuild(products[source], kept), by_channel)
+        weights[f"{layer}.weight"] = folded.reshape(len(weight), -1, *weight.shape[2:])
 
-def busy_channels(network: ReadNetwork, batches: Sequence[Tensor]) -> Channels:
-    """Rank channels by activation times gradient on `batches`, and drop each layer's tail."""
-    blocks = list(network.blocks)
-    watched: list[nn.Module] = [block.get_submodule("first") for block in blocks]
-    watched += [*blocks[STAGE_ONE_BLOCKS:], network.dense]
-    outputs: dict[int, Tensor] = {}
-
-    def remember(index: int, _module: nn.Module, _inputs: object, output: Tensor) -> None:
-        outputs[index] = output
-
-    hooks = [layer.register_forward_hook(partial(remember, i)) for i, layer in enumerate(watched)]
-    effects = []
-    for batch in batches:
-        logits = network(batch.contiguous(memory_format=torch.channels_last))[:, 1].sum()
-        maps = [outputs[index] for index in range(len(watched))]
-        gradients = torch.autograd.grad(logits, maps)
-        effects.append(
-            [
-                (values.detach() * gradient).reshape(*values.shape[:2], -1).sum(dim=2)
-                for values, gradient in zip(maps, gradients, strict=True)
-            ]
-        )
-    for hook in hooks:
-        hook.remove()
-    sizes = [torch.cat(layer).square().mean(dim=0).sqrt() for layer in zip(*effects, strict=True)]
-    return Channels(
-        hidden=[_head_of(size) for size in sizes[: len(blocks)]],
-        trunk=_head_of(torch.stack(sizes[len(blocks) : -1]).amax(dim=0)),
-        dense=_head_of(sizes[-1]),
+    for block, kept in zip(blocks, hidden, strict=True):
+        keep_outputs(f"{block}.first", kept)
+        keep_inputs(f"{block}.second", kept, f"{block}.first")
+    readers = [*(f"{block}.first" for block in trunk_blocks[1:]), "dense"]
+    for block, reader in zip(trunk_blocks, readers, strict=True):
+        keep_outputs(f"{block}.second", trunk)
+        keep_inputs(reader, trunk, block)
+    keep_outputs(f"{trunk_blocks[0]}.shortcut", trunk)
+    keep_outputs("dense", dense)
+    weights["embed.weight"] = weights["embed.weight"][:, dense]
+    return _rebuilt(
+        network, weights, hidden=tuple(map(len, hidden)), trunk=len(trunk), dense=len(dense)
     )
 
 
-def slim_copy(network: ReadNetwork, keep: Channels, columns: int) -> ReadNetwork:
-    """The network with only the `keep` channels, for inputs cut to their first `columns`."""
-    whole = network.architecture
+def narrowed(network: ReadNetwork, columns: int) -> ReadNetwork:
+    """The network for inputs cut to their first `columns`. The last stands in for those beyond."""
     weights = dict(network.state_dict())
-
-    def select(layer: str, outputs: Tensor | None, inputs: Tensor | None) -> None:
-        if outputs is not None:
-            weights[f"{layer}.weight"] = weights[f"{layer}.weight"][outputs]
-            weights[f"{layer}.bias"] = weights[f"{layer}.bias"][outputs]
-        if inputs is not None:
-            weights[f"{layer}.weight"] = weights[f"{layer}.weight"][:, inputs]
-
-    for index, hidden in enumerate(keep.hidden):
-        select(f"blocks.{index}.first", hidden, keep.trunk if index > STAGE_ONE_BLOCKS else None)
-        select(f"blocks.{index}.second", keep.trunk if index >= STAGE_ONE_BLOCKS else None, hidden)
-    select(f"blocks.{STAGE_ONE_BLOCKS}.shortcut", keep.trunk, None)
-    select("embed", None, keep.dense)
-
-    by_cell = (whole.dense, whole.trunk, -1, whole.columns // SHRINK)
-    weights["dense.weight"] = weights["dense.weight"].reshape(by_cell)
-    select("dense", keep.dense, keep.trunk)
-    # The last column that is left stands in for all those beyond it.
-    left, beyond = weights["dense.weight"].tensor_split([columns // SHRINK - 1], dim=3)
-    weights["dense.weight"] = torch.cat([left, beyond.sum(dim=3, keepdim=True)], dim=3).flatten(1)
-
-    sizes = {
-        "columns": columns,
-        "hidden": tuple(len(hidden) for hidden in keep.hidden),
-        "trunk": len(keep.trunk),
-        "dense": len(keep.dense),
-    }
-    slim = ReadNetwork(whole.model_copy(update=sizes))
-    slim.load_state_dict(weights)
-    return slim.eval()
+    by_column = weights["dense.weight"].unflatten(1, (-1, network.architecture.columns // SHRINK))
+    left, beyond = by_column.tensor_split([columns // SHRINK - 1], dim=2)
+    weights["dense.weight"] = torch.cat([left, beyond.sum(dim=2, keepdim=True)], dim=2).flatten(1)
+    return _rebuilt(network, weights, columns=columns)
 
 
-def _head_of(sizes: Tensor) -> Tensor:
-    ranked = sizes.argsort(descending=True, stable=True)
+def _rebuilt(network: ReadNetwork, weights: dict[str, Tensor], **sizes: object) -> ReadNetwork:
+    smaller = ReadNetwork(network.architecture.model_copy(update=sizes))
+    smaller.load_state_dict(weights)
+    return smaller.eval()
+
+
+def _observe(
+    network: ReadNetwork, batches: Sequence[Tensor], layers: list[str]
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """For each layer: its channels' effects (activation times gradient), and their products."""
+    outputs: dict[str, Tensor] = {}
+
+    def remember(layer: str, _module: nn.Module, _inputs: object, output: Tensor) -> None:
+        outputs[layer] = output
+
+    hooks = [
+        network.get_submodule(layer).register_forward_hook(partial(remember, layer))
+        for layer in layers
+    ]
+    effects: dict[str, list[Tensor]] = {layer: [] for layer in layers}
+    products = {layer: torch.zeros((), dtype=torch.float64) for layer in layers}
+    for batch in batches:
+        logits = network(batch.contiguous(memory_format=torch.channels_last))
+        pull = (logits * torch.tensor([_ATTENTION_LEVERAGE, 1])).sum()
+        gradients = torch.autograd.grad(pull, [outputs[layer] for layer in layers])
+        for layer, gradient in zip(layers, gradients, strict=True):
+            active = outputs[layer].detach().relu()
+            effects[layer].append((active * gradient).reshape(*active.shape[:2], -1).sum(dim=2))
+            by_channel = active.transpose(0, 1).flatten(1)
+            products[layer] = products[layer] + (by_channel @ by_channel.T).double()
+    for hook in hooks:
+        hook.remove()
+    sizes = {layer: torch.cat(seen).square().mean(dim=0).sqrt() for layer, seen in effects.items()}
+    return sizes, products
+
+
+def _busiest(effects: Tensor, dropped_limit: float) -> Tensor:
+    ranked = effects.argsort(descending=True, stable=True)
     count = _LANES
-    while sizes[ranked[count:]].norm() > _DROPPED_LOGIT:
+    while effects[ranked[count:]].norm() > dropped_limit:
         count += _LANES
     return ranked[:count].sort().values
+
+
+def _rebuild(products: Tensor, kept: Tensor) -> Tensor:
+    """(kept, all): each channel as the least-squares mixture of the kept ones."""
+    among_kept = products[kept][:, kept]
+    ridge = _RIDGE * (1 + among_kept.diag().mean()) * torch.eye(len(kept))
+    mixture: Tensor = torch.linalg.solve(among_kept + ridge, products[kept]).float()
+    mixture[:, kept] = torch.eye(len(kept))
+    return mixture

@@ -1,0 +1,85 @@
+"""Tiny real BAM and CRAM files, and a reads model that needs no download."""
+
+import pysam
+
+from ngs_msi.architecture import Architecture
+
+
+def write_bam(path, reads, contigs=None):
+    """Write and index reads, each a dict of `start`, `cigar` and any other field."""
+    lengths = contigs or {"1": 100_000}
+    header = pysam.AlignmentHeader.from_references(list(lengths), list(lengths.values()))
+    with pysam.AlignmentFile(str(path), "wb", header=header) as bam:
+        for number, fields in enumerate(sorted(reads, key=lambda fields: fields["start"])):
+            read = pysam.AlignedSegment(header)
+            read.query_name = fields.get("name", f"{path.stem}{number}")
+            read.reference_id = 0
+            read.reference_start = fields["start"]
+            read.cigarstring = fields["cigar"]
+            read.flag = fields.get("flag", 0)
+            read.mapping_quality = fields.get("mapq", 60)
+            read.query_sequence = "A" * read.infer_query_length()
+            bam.write(read)
+    pysam.index(str(path))
+    return path
+
+
+def rewrite_bam(source, path, change=None, *, keep=None, header=None):
+    """Copy a BAM. `change` edits each read, `keep` filters, and `header` edits the header text."""
+    with pysam.AlignmentFile(str(source)) as old:
+        text = header(str(old.header)) if header else str(old.header)
+        with pysam.AlignmentFile(
+            str(path),
+            "wb",
+            header=pysam.AlignmentHeader.from_text(text),
+            format_options=[b"level=1"],
+        ) as new:
+            for read in filter(keep, old):
+                if change:
+                    change(read)
+                new.write(read)
+    pysam.index(str(path))
+    return path
+
+
+def to_cram(bam, fasta, path, *options):
+    pysam.view("-C", "-T", str(fasta), *options, "-o", str(path), str(bam), catch_stdout=False)
+    pysam.index(str(path))
+    return path
+
+
+def counting_network():
+    """The real architecture, tiny, with weights set to count the tumour's extra gap bases."""
+    import torch
+
+    from ngs_msi.network import ReadNetwork
+
+    network = ReadNetwork(Architecture(stem=2, trunk=2, hidden=(1, 1, 1), dense=2, embedding=2))
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter.zero_()
+        network.stem.weight[0, 0, 1, 1] = 1  # the CIGAR channel
+        network.blocks[2].first.weight[0, 0, 1:, 1:] = 1
+        network.blocks[2].second.weight[0, 0, 1, 1] = 1
+        by_sample = network.dense.weight.view(2, 2, 2, -1)  # unit, channel, sample, cell
+        by_sample[0, 0, 0] = by_sample[1, 0, 1] = 1
+        network.embed.weight.copy_(torch.eye(2))
+        network.head.classifier.weight.copy_(torch.tensor([[0.25, -0.25]]))
+        network.head.classifier.bias.fill_(-6)
+    return network.eval()
+
+
+def counting_bundle(folder, *, slim=False):
+    """A reads model in the new `folder`. It calls `simulate_pair`'s cases correctly."""
+    from ngs_msi.training.bundling import write_bundle
+
+    folder.mkdir(parents=True, exist_ok=True)
+    return write_bundle(
+        counting_network(),
+        folder,
+        name="counting",
+        panel="no panel",
+        origin="weights set for tests",
+        synthetic=True,
+        slim=slim,
+    )
