@@ -77,7 +77,7 @@ def main() -> None:
         options = ["--out", run, "--model", folder / "model", "--capacity", 50]
         taken = measure([MSI_SCREEN, "run", folder / "sheet.csv", *options])
         print(
-            f"Rerun of {count:,} stored slides: {taken}; {taken.seconds / count * 1e3:.2f} ms a slide"
+            f"Rerun of {count:,} stored slides: {taken}; {taken.seconds / count * 1e3:.2f} ms each"
         )
         shutil.rmtree(folder)
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -48,12 +49,18 @@ def measure(
     return Measurement(seconds, peak_bytes / 1e6)
 
 
-def peer_python(name: str, *installs: Sequence[str]) -> Path:
-    """The Python of a peer's own environment, made once. Each install is one `pip install`."""
+def peer_python(name: str, *installs: Sequence[str], borrow: bool = False) -> Path:
+    """The Python of a peer's own environment, made once. Each install is one `pip install`.
+
+    With `borrow`, it takes what it does not pin, such as torch, from our environment.
+    """
     home = BUILD / "peers" / name
     python = home / "bin" / "python"
     if not (home / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
+        if borrow:
+            (packages,) = home.glob("lib/*/site-packages")
+            (packages / "ours.pth").write_text(sysconfig.get_path("purelib"))
         for arguments in installs:
             subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
         (home / "ready").touch()

@@ -1,6 +1,5 @@
 """The CPU path: a bundle's ONNX graph, compiled by OpenVINO."""
 
-import functools
 import queue
 from typing import Any, Literal
 
@@ -13,15 +12,12 @@ from msi_core.bundle import FastPath, NetworkFiles, NetworkSpec
 telemetry.switch_off()
 import openvino  # noqa: E402
 
-
-@functools.cache
-def _core() -> Any:
-    return openvino.Core()
+_CORE = openvino.Core()
 
 
 def cpu_supports(path: FastPath) -> bool:
     """Whether this CPU has instructions for a path. Emulated, it is slower than float32."""
-    capabilities = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    capabilities = _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return {"int8": "INT8", "bfloat16": "BF16"}[path] in capabilities
 
 
@@ -40,7 +36,7 @@ class CompiledNetwork:
     ) -> None:
         self.numeric_path: str = path
         self.batch_size = spec.cpu_batch
-        graph = _core().read_model(files.int8_graph if path == "int8" else files.float_graph)
+        graph = _CORE.read_model(files.int8_graph if path == "int8" else files.float_graph)
         graph.reshape([spec.cpu_batch, *spec.input_shape])
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if path == "bfloat16" else "f32",
@@ -50,7 +46,7 @@ class CompiledNetwork:
             # Pinned, every worker process would take the same first cores.
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = _core().compile_model(graph, "CPU", options)
+        compiled = _CORE.compile_model(graph, "CPU", options)
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(threads):
             self._idle.put(compiled.create_infer_request())

@@ -35,8 +35,7 @@ class RunReport:
 
     @property
     def failures(self) -> int:
-        results = self.worklist.results
-        return sum(stored.failed for stored in (*results.slides.values(), *results.reads.values()))
+        return sum(stored.failed for stored in self.worklist.results.everything())
 
 
 def run(
@@ -132,8 +131,7 @@ class _Run:
         slides, reads = self.slides.take_stock(max_attempts), self.reads.take_stock(max_attempts)
         if self.settings.precision == "float32":
             slides += [name for name, s in self.results.slides.items() if s.result.is_approximate]
-        stock = (*self.results.slides.values(), *self.results.reads.values())
-        reused = sum(not stored.failed for stored in stock)
+        reused = sum(not stored.failed for stored in self.results.everything())
         self._note_abandoned(slides, reads)
 
         self._score("Scoring slides", slides)

@@ -78,13 +78,12 @@ class Examiner:
             mask = self.segmenter.segment(overview.rgb)
             plan = plan_grid(slide, mask, overview.damaged, self.preprocessing)
         tissue_mm2, marker_mm2 = region_areas_mm2(mask, slide.size, slide.mpp)
+        require_readable(np.count_nonzero(overview.damaged), np.count_nonzero(mask))
         stain = judge_stain(overview.rgb, mask)
 
         sample = Sample()
         refusal = None if stain.is_he else NotAssessable(Cause.NOT_HE, stain.reason)
         refusal = self._too_coarse(slide) or refusal
-        if not refusal and overview.damaged.any():
-            require_readable(overview.damaged.sum(), (mask == Region.TISSUE).sum())
         refusal = refusal or self._too_little(slide, tissue_mm2, "tissue")
         if not refusal:
             sample = draw_sample(slide, plan, self.preprocessing, self.rules.size, work)

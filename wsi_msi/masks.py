@@ -17,7 +17,7 @@ from wsi_msi.geometry import Rgb
 from wsi_msi.pictures.files import save_image, shrink_to
 from wsi_msi.pictures.heatmap import outline_regions
 from wsi_msi.reading.source import WHITE, composite
-from wsi_msi.segmenter.segment import Region, Segmenter
+from wsi_msi.segmenter.segment import Segmenter
 from wsi_msi.settings import SlideHints
 from wsi_msi.slide import open_slide, resize
 
@@ -45,7 +45,7 @@ class MaskMaker:
             with open_slide(path, hints) as slide:
                 overview = slide.overview(self._segmenter.mpp, self._threads)
             rgb, mask = overview.rgb, self._segmenter.segment(overview.rgb)
-            require_readable(overview.damaged.sum(), (mask == Region.TISSUE).sum())
+            require_readable(np.count_nonzero(overview.damaged), np.count_nonzero(mask))
             areas = region_areas_mm2(mask, slide.size, slide.mpp)
         small = shrink_to(rgb, _OVERLAY_PX)
         save_image(overlay_file, outline_regions(small, _resize_mask(mask, small)))

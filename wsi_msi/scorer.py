@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -36,10 +37,10 @@ class Scorer:
     def __init__(self, bundle: Bundle, segmenter: Bundle, compute: Compute) -> None:
         self.model = bundle.spec(SlideModel)
         self._synthetic = bundle.manifest.synthetic
-        self._network = load_network(bundle, compute, functools.partial(_build, self.model))
-        self._examiner = Examiner(
-            self.model.preprocessing, self.model.bag, Segmenter(segmenter, compute)
-        )
+        with ThreadPoolExecutor(1) as beside:  # each network compiles on one core
+            loading = beside.submit(Segmenter, segmenter, compute)
+            self._network = load_network(bundle, compute, functools.partial(_build, self.model))
+        self._examiner = Examiner(self.model.preprocessing, self.model.bag, loading.result())
         self._work = TileWork(self._tile_logits, self._network.batch_size, compute.threads)
 
     def check(self, path: Path, hints: SlideHints) -> None:

@@ -164,9 +164,17 @@ def open_slide(path: Path, hints: SlideHints | None = None) -> Iterator[Slide]:
 
 
 def resize(rgb: Rgb, width_px: int, height_px: int) -> Rgb:
-    """Average areas to shrink. Near the same size that blurs, so there it interpolates."""
+    """Resample so that sharpness depends as little as it can on the scanner's pixel size.
+
+    Averaging areas is right for large ratios, but blurs near one, where this interpolates.
+    """
     if rgb.shape[:2] == (height_px, width_px):
         return rgb
-    method = cv2.INTER_AREA if rgb.shape[1] > 1.3 * width_px else cv2.INTER_CUBIC
+    ratio = rgb.shape[1] / width_px
+    if 1.5 < ratio < 2.6:
+        # Averaging is ten times faster at exactly two to one, and reaching that loses little.
+        method = cv2.INTER_CUBIC if ratio < 1.8 else cv2.INTER_LINEAR
+        rgb = cv2.resize(rgb, (2 * width_px, 2 * height_px), interpolation=method)
+    method = cv2.INTER_AREA if ratio > 1.5 else cv2.INTER_CUBIC
     resized: Rgb = cv2.resize(rgb, (width_px, height_px), interpolation=method)
     return resized

@@ -47,10 +47,11 @@ def fault_of(tile: Rgb, tile_focus: float) -> Drop | None:
 
 def measure_traits(tile: Rgb, tile_focus: float) -> NDArray[np.float64]:
     """A tile's `appearance.TRAITS`, from its darker half, so that glass counts for little."""
-    density = cv2.LUT(np.ascontiguousarray(tile[::4, ::4]), DENSITY).reshape(-1, 3)
-    green = density[:, 1]
-    darker = density[green >= green.mean()]
-    red, strength, blue = np.maximum(darker.mean(axis=0), 1e-3)
+    sparse = cv2.resize(tile, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_NEAREST)
+    density = cv2.LUT(sparse, DENSITY)
+    darker = density[..., 1] >= cv2.mean(density)[1]
+    mean, deviation = cv2.meanStdDev(density, mask=darker.view(np.uint8))
+    red, strength, blue = np.maximum(mean[:, 0], 1e-3)
     total = red + strength + blue
-    contrast = darker[:, 1].std() / strength
+    contrast = deviation[1, 0] / strength
     return np.array([np.log(strength), red / total, blue / total, contrast, np.log(tile_focus)])

@@ -54,7 +54,7 @@ def plan_grid(
     def count(pixels: NDArray[np.bool_]) -> NDArray[np.int32]:
         totals = cv2.integral(pixels.view(np.uint8))
         corners = totals[np.ix_(rows.clip(max=mask.shape[0]), columns.clip(max=mask.shape[1]))]
-        return np.diff(np.diff(corners, axis=0), axis=1)
+        return np.asarray(np.diff(np.diff(corners, axis=0), axis=1))
 
     marker = count(mask == Region.MARKER) >= _MARKER_PIXELS
     # What could not be decoded may be tissue, so it must not pass for glass.

@@ -135,6 +135,8 @@ def _point_at_weights(model: Any, weights: Path) -> None:
 
 def _quantise(model: Any, batches: Sequence[NDArray[Any]], keep_float: Sequence[str]) -> Any:
     telemetry.switch_off()
+    # NNCF imports this, which then complains of having no GPU.
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
     import nncf
 
     nncf.set_log_level(logging.ERROR)

@@ -22,6 +22,9 @@ class Results:
     slides: dict[str, Stored[SlideResult]] = field(default_factory=dict)
     reads: dict[str, Stored[ReadResult]] = field(default_factory=dict)
 
+    def everything(self) -> list[Stored[SlideResult] | Stored[ReadResult]]:
+        return [*self.slides.values(), *self.reads.values()]
+
     def load_missing(self, folder: RunFolder, manifest: Manifest) -> None:
         """Read the results that are not yet in hand."""
         for slide_id, key in manifest.slide_keys.items():

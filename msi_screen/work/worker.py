@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 import threading
 import time
 from typing import TYPE_CHECKING, TypeVar
@@ -22,6 +23,8 @@ def prepare(parent_pid: int) -> None:
     """Set up a new worker."""
     # Our threads each take whole tiles. numpy's own would only spin beside them.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # OpenVINO starts faster without its model converter, which a worker never needs.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     threading.Thread(target=_end_with_parent, args=(parent_pid,), daemon=True).start()
 
 

@@ -1,5 +1,6 @@
 """Writes a slide's picture files."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -61,7 +62,13 @@ def draw_pictures(
         alerts.append(f"Not assessable: {result.reason}")
     alert = " ".join(alerts)
     caption = f"{result.tissue_mm2:.1f} mm² of tissue, {len(tiles.coords):,} tiles scored"
-    panel = frame_tissue(overview, mask, result.size)
-    save_image(folder / stored.HEATMAP, draw_heatmap(panel, tiles, result.mpp, caption, alert))
-    if slide and len(tiles.coords):
-        save_image(folder / stored.TILE_SHEET, draw_tile_sheet(slide, tiles, alert))
+
+    def write_tile_sheet() -> None:
+        if slide and len(tiles.coords):
+            save_image(folder / stored.TILE_SHEET, draw_tile_sheet(slide, tiles, alert))
+
+    with ThreadPoolExecutor(1) as beside:
+        sheet = beside.submit(write_tile_sheet)
+        panel = frame_tissue(overview, mask, result.size)
+        save_image(folder / stored.HEATMAP, draw_heatmap(panel, tiles, result.mpp, caption, alert))
+    sheet.result()

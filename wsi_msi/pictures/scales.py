@@ -15,6 +15,12 @@ UNSCORED_COLOUR: Colour = (150, 150, 150)
 TISSUE_OUTLINE_COLOUR: Colour = (0, 130, 100)
 
 _STEPS = 256
+# Even steps in CIELAB from (38, 8, -52) through (95, 0, 2) to (45, 48, 56).
+_EVIDENCE_RAMP = (
+    *((0, 91, 174), (87, 125, 191), (143, 161, 206), (193, 200, 222)),
+    (242, 240, 237),
+    *((239, 197, 177), (228, 154, 120), (211, 110, 65), (189, 64, 1)),
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,8 @@ class Scale:
         return np.asarray((points - self.low) / (self.high - self.low))
 
     def __call__(self, values: ArrayLike) -> Rgb:
-        return self.colours[np.rint(self.position(values) * (_STEPS - 1)).astype(int)]
+        steps = np.rint(self.position(values) * (_STEPS - 1)).astype(int)
+        return np.asarray(self.colours[steps])
 
 
 def attention_scale(multiples: NDArray[np.float64]) -> Scale:
@@ -47,13 +54,11 @@ def attention_scale(multiples: NDArray[np.float64]) -> Scale:
 
 
 def evidence_scale(evidence: NDArray[np.float64]) -> Scale:
-    """Blue against MSI-high and orange for it, in even steps of CIELAB from a pale middle."""
+    """Blue against MSI-high and orange for it, from a pale middle."""
     reach = _reach(evidence, least=1.0)
-    anchors = np.array([[38, 8, -52], [95, 0, 2], [45, 48, 56]], np.float32)
-    steps = np.linspace(0, 2, _STEPS)
-    lab = np.stack([np.interp(steps, [0, 1, 2], channel) for channel in anchors.T], axis=1)
-    colours = cv2.cvtColor(lab[None].astype(np.float32), cv2.COLOR_Lab2RGB)[0]
-    return Scale(np.rint(colours * 255).astype(np.uint8), -reach, reach)
+    steps = np.linspace(0, len(_EVIDENCE_RAMP) - 1, _STEPS)
+    channels = [np.interp(steps, range(len(ramp)), ramp) for ramp in np.transpose(_EVIDENCE_RAMP)]
+    return Scale(np.rint(np.stack(channels, axis=1)).astype(np.uint8), -reach, reach)
 
 
 def _reach(values: NDArray[np.float64], least: float) -> float:

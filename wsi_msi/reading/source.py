@@ -86,4 +86,4 @@ def composite(rgba: Rgb, background: tuple[int, int, int]) -> Rgb:
         return np.ascontiguousarray(rgb)
     cover = alpha.astype(np.uint16)
     blended = rgb * cover + np.array(background, np.uint16) * (255 - cover)
-    return ((blended + 127) // 255).astype(np.uint8)
+    return np.asarray((blended + 127) // 255, np.uint8)

@@ -27,6 +27,7 @@ MAX_SEGMENT_MB = 400
 _JPEG, _APERIO_JPEG2000_YCBCR = 7, 33003
 _RGB, _YCBCR = 2, 6
 _RAW_STRIP_ROWS = 32
+_INCOMPLETE = "the file is damaged or truncated: its index of tiles is incomplete"
 # Enough for a row of tiles across a biopsy, or for the strips under one row of our tiles.
 _TILE_CACHE_BYTES, _STRIP_CACHE_BYTES = 64_000_000, 256_000_000
 # Says "not YCbCr". Aperio's RGB tiles lack it, and a decoder would take them for YCbCr.
@@ -84,10 +85,14 @@ class _StoredLevel:
         self._turn = turn
         self._width, self._height = page.imagewidth, page.imagelength
         self._planes = 3 if page.planarconfig == 2 or len(pages) == 3 else 1
-        self._spans = [s for p in pages for s in zip(p.dataoffsets, p.databytecounts, strict=False)]
+        offsets = np.concatenate([each.dataoffsets for each in pages])
+        lengths = np.concatenate([each.databytecounts for each in pages])
+        if len(offsets) != len(lengths):
+            raise InputError(_INCOMPLETE)
+        self._spans = np.stack([offsets, lengths], axis=1).astype(np.int64)
         self._segment_width = page.tilewidth or self._width
         self._segment_height = page.tilelength or min(page.rowsperstrip, self._height)
-        if max((sum(span) for span in self._spans), default=0) > page.parent.filehandle.size:
+        if self._spans.sum(axis=1).max(initial=0) > page.parent.filehandle.size:
             raise InputError("the file is truncated: it ends before its pixels do; copy it again")
         self._raw = page.is_final and not page.is_tiled and self._planes == 1
         if self._raw:
@@ -95,7 +100,7 @@ class _StoredLevel:
         across = -(-self._width // self._segment_width)
         self._per_plane = across * -(-self._height // self._segment_height)
         if len(self._spans) < self._per_plane * self._planes:
-            raise InputError("the file is damaged or truncated: its index of tiles is incomplete")
+            raise InputError(_INCOMPLETE)
         segment_bytes = self._segment_width * self._segment_height * 3
         if segment_bytes > MAX_SEGMENT_MB * 1_000_000:
             raise InputError(
@@ -113,7 +118,9 @@ class _StoredLevel:
         """Uncompressed pixels, often stored as one piece, can be read at any row."""
         start, total = self._spans[0][0], self._page.nbytes
         step = _RAW_STRIP_ROWS * total // self._height
-        self._spans = [(start + at, min(step, total - at)) for at in range(0, total, step)]
+        self._spans = np.array(
+            [(start + at, min(step, total - at)) for at in range(0, total, step)]
+        )
         self._segment_height = _RAW_STRIP_ROWS
 
     def _segment(self, index: int) -> Rgb | None:
@@ -124,7 +131,7 @@ class _StoredLevel:
         return composite(pixels, WHITE) if pixels.shape[2] == 4 else pixels
 
     def _decode(self, index: int) -> Rgb:
-        offset, length = self._spans[index]
+        offset, length = self._spans[index].tolist()
         number, index = divmod(index, len(self._spans) // len(self._pages))
         page = self._pages[number]
         with self._turn:

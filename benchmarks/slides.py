@@ -1,0 +1,156 @@
+"""Scoring slides, beside WSInfer and beside our own network alone.
+
+Name parts to run only those: `python -m benchmarks.slides biopsy ensemble`.
+"""
+
+import csv
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measure import BUILD, MSI_SCREEN, Measurement, measure, peer_python, report
+from msi_core.atomic import atomic_folder
+from msi_core.bundle import open_bundle
+from msi_core.runtime import Compute, load_network
+from msi_core.threads import map_in_order, usable_cores
+
+DATA = Path(os.environ.get("MSI_SCREEN_DATA", BUILD.parent.parent / "shared" / "data"))
+HOME = BUILD / "slides"
+BIOPSY = DATA / "slides" / "core-gt450-40x.tiff"
+BATCH = 20
+
+
+def cached(name: str, make: Callable[[Path], object]) -> Path:
+    if not (HOME / name).exists():
+        with atomic_folder(HOME / name) as draft:
+            make(draft)
+    return HOME / name
+
+
+def resnet_bundle(*, shared: bool) -> Path:
+    """ResNet18 at the paper's tile size, with five heads on one encoder or on five."""
+
+    def make(folder: Path) -> None:
+        from tests.builders.slide_models import write_resnet_model
+
+        write_resnet_model(folder, shared=shared, pretrained=True)
+
+    return cached("one-encoder" if shared else "five-encoders", make)
+
+
+def linked(name: str, slides: list[Path]) -> Path:
+    def make(folder: Path) -> None:
+        for number, slide in enumerate(slides):
+            (folder / f"{number:02}-{slide.name}").symlink_to(slide.resolve())
+
+    return cached(name, make)
+
+
+def ours(slides: Path, *options: object) -> tuple[Measurement, int]:
+    """The whole command into a new run folder, and the number of tiles that it scored."""
+    with tempfile.TemporaryDirectory() as out:
+        taken = measure([MSI_SCREEN, "run", slides, "--out", out, *options])
+        with (Path(out) / "slides.csv").open() as table:
+            return taken, sum(int(row["tiles"]) for row in csv.DictReader(table))
+
+
+def wsinfer(slides: Path) -> tuple[Measurement, int]:
+    """The same for WSInfer at its fastest setting on two cores, with the same ResNet18."""
+    packages = ["wsinfer==0.6.1", "zarr<3", "tiffslide<3", "tifffile<2025.5"]
+    python = peer_python("wsinfer", packages, borrow=True)
+    model = cached("wsinfer-model", _write_wsinfer_model)
+    with tempfile.TemporaryDirectory() as out:
+        command = [python, "-P", Path(__file__).with_name("wsinfer_peer.py"), "--backend=openslide"]
+        command += [
+            "run",
+            "--wsi-dir",
+            slides,
+            "--results-dir",
+            out,
+            "--num-workers=1",
+            "--speedup",
+        ]
+        command += ["--model-path", model / "model.pt", "--config", model / "config.json"]
+        taken = measure(command)
+        tables = Path(out).glob("model-outputs-csv/*.csv")
+        return taken, sum(len(table.read_text().splitlines()) - 1 for table in tables)
+
+
+def _write_wsinfer_model(folder: Path) -> None:
+    import timm
+    import torch
+
+    network = timm.create_model("resnet18.tv_in1k", pretrained=True, num_classes=2).eval()
+    torch.jit.save(torch.jit.trace(network, torch.zeros(1, 3, 224, 224)), folder / "model.pt")
+    config = {
+        "spec_version": "1.0",
+        "architecture": "resnet18",
+        "num_classes": 2,
+        "class_names": ["MSS", "MSI-H"],
+        "patch_size_pixels": 256,
+        "spacing_um_px": 0.5,
+        "transform": [
+            {"name": "Resize", "arguments": {"size": 224}},
+            {"name": "ToTensor"},
+            {"name": "Normalize", "arguments": {"mean": [0.7] * 3, "std": [0.2] * 3}},
+        ],
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def network_rate(bundle: Path) -> float:
+    """Tiles a second through the compiled network alone, on all cores."""
+    network = load_network(open_bundle(bundle), Compute(device="cpu"), build=NotImplemented)
+    batch = np.random.default_rng(0).integers(0, 256, (network.batch_size, 224, 224, 3), np.uint8)
+    batches = [batch] * (400 // len(batch))
+    started = time.perf_counter()
+    tiles = sum(map(len, map_in_order(network, batches, threads=usable_cores())))
+    return tiles / (time.perf_counter() - started)
+
+
+def beside_wsinfer(work: str, slides: Path) -> None:
+    bundle = resnet_bundle(shared=True)
+    (mine, tiles), (theirs, their_tiles) = ours(slides, "--model", bundle), wsinfer(slides)
+    report(f"{work}, {tiles:,} tiles", mine, f"WSInfer, {their_tiles:,} tiles", theirs)
+    rate, limit = tiles / mine.seconds, network_rate(bundle)
+    print(f"  {rate:.0f} tiles/s: {rate / limit:.0%} of the compiled network's {limit:.0f} alone")
+
+
+def biopsy() -> None:
+    beside_wsinfer("One 40x biopsy", linked("biopsy", [BIOPSY]))
+
+
+def cores() -> None:
+    beside_wsinfer("20x cores with ICC", linked("cores", [DATA / "slides/cores-at2-20x-icc.svs"]))
+
+
+def batch() -> None:
+    slides = sorted((DATA / "slides").iterdir())
+    beside_wsinfer(f"{BATCH} mixed slides", linked("batch", (slides * BATCH)[:BATCH]))
+
+
+def ensemble() -> None:
+    bundle = resnet_bundle(shared=False)
+    mine, tiles = ours(linked("biopsy", [BIOPSY]), "--model", bundle)
+    plain = measure([sys.executable, "-m", "benchmarks.torch_ensemble", BIOPSY, bundle])
+    report(f"Five encoders, {tiles:,} tiles", mine, "float32 torch", plain)
+
+
+def starter() -> None:
+    taken, tiles = ours(DATA / "slides")
+    print(f"The starter model on the four slides, {tiles:,} tiles: {taken}")
+    with tempfile.TemporaryDirectory() as out:
+        print(f"segment on them: {measure([MSI_SCREEN, 'segment', DATA / 'slides', '--out', out])}")
+    print(f"--help: {measure([MSI_SCREEN, '--help']).seconds:.2f} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (biopsy, cores, batch, ensemble, starter)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
