@@ -17,6 +17,7 @@ from ngs_msi.stutter import Comparison, Lengths, Stutter, germline_alleles, meas
 MIN_READS = 20  # in each sample; MSIsensor's default
 _FALSE_DISCOVERY_RATE = 0.05
 _MIN_EXCESS_SHARE = 0.01  # of the tumour's reads: at great depth, anything is significant
+_MIN_EXCESS_READS = 3
 _STUTTER_MARGIN = 1.15  # libraries differ by locus even when their overall stutter is equal
 
 
@@ -81,23 +82,34 @@ def _p_value(tumor: Lengths, normal: Lengths, unit_bp: int, stutter_ratio: float
     tumor_on = sum(tumor.get(allele, 0) for allele in alleles)
     normal_on = min(normal[allele] for allele in alleles)
     mixture = {allele: (tumor.get(allele, 0) + 1) / (tumor_on + len(alleles)) for allele in alleles}
-    # More than in proportion, as odds grow faster at the loci that stutter most.
-    allowance_per_repeat = _STUTTER_MARGIN * max(stutter_ratio, 1) ** 1.5
     others = (tumor.keys() | normal.keys()) - set(alleles)
     chi_square = excess_reads = 0.0
     for length in sorted(others & tumor.keys()):
         odds = _stutter_odds(length, normal, mixture)
-        repeats_off = math.ceil(min(abs(length - allele) for allele in alleles) / unit_bp)
-        allowance = allowance_per_repeat ** min(repeats_off, 3)
+        _, nearest = min((abs(length - allele), allele) for allele in alleles)
+        repeats_off = min(math.ceil(abs(length - nearest) / unit_bp), 3)
+        allowance = _STUTTER_MARGIN**repeats_off
+        if repeats_off == 1 or not _breaks_the_decay(length, nearest, unit_bp, tumor, normal):
+            # More than in proportion, as odds grow faster at the loci that stutter most.
+            allowance *= max(stutter_ratio, 1) ** (repeats_off + 0.5)
         expected = tumor_on * odds * allowance
         if tumor[length] > expected:
             excess_reads += tumor[length] - expected
             chi_square += _likelihood_ratio(
                 tumor[length], tumor_on, odds * normal_on, normal_on / allowance
             )
-    if excess_reads < _MIN_EXCESS_SHARE * sum(tumor.values()):
+    if excess_reads < max(_MIN_EXCESS_READS, _MIN_EXCESS_SHARE * sum(tumor.values())):
         return 1.0
     return float(chdtrc(len(others), chi_square))
+
+
+def _breaks_the_decay(
+    length: int, allele: int, unit_bp: int, tumor: Lengths, normal: Lengths
+) -> bool:
+    """Stutter falls off steeply from the allele, however strong it is. A new allele does not."""
+    nearer = length + (unit_bp if length < allele else -unit_bp)
+    falls_in_normal = normal.get(length, 0) <= 0.3 * normal.get(nearer, 0)
+    return falls_in_normal and tumor[length] >= 0.7 * tumor.get(nearer, 0)
 
 
 def _stutter_odds(length: int, normal: Lengths, mixture: Mapping[int, float]) -> float:

@@ -130,10 +130,9 @@ class Scorer:
         else:
             route = self._exact
             bag = route.run(encoder)
-        logits = bag.summary().logits
-        if not np.isfinite(logits).all():
+        if not _is_finite(bag):
             raise MsiError(f"{self._bundle.folder} gave no finite score; its weights are unusable")
-        return NetworkScore(Interval.of(logits, confidence), bag, route.numeric_path)
+        return NetworkScore(Interval.of(bag.summary().logits, confidence), bag, route.numeric_path)
 
     def _fast_routes(self) -> Iterator[_Route]:
         if self._fastest:
@@ -152,9 +151,9 @@ class Scorer:
 
     def _vouched_for(self, bag: Bag, encoder: BagEncoder, confidence: float) -> Bag | None:
         """The bag less its measured bias, unless what error remains could matter."""
-        logits = np.array(bag.summary().logits)
-        if not np.isfinite(logits).all():
+        if not _is_finite(bag):
             return None
+        logits = np.array(bag.summary().logits)
         for size in _AUDIT_SIZES:
             errors = self._audit(bag, encoder, size)
             bias = errors.mean()
@@ -188,6 +187,10 @@ class Scorer:
         pull = item_logits - np.array(bag.summary().logits)[resamples]
         attention_errors = exact[:, 0] - bag.attention_logits[loci, resamples]
         return np.asarray(exact[:, 1] - item_logits + attention_errors * pull)
+
+
+def _is_finite(bag: Bag) -> bool:
+    return bool(np.isfinite([bag.attention_logits, bag.item_logits]).all())
 
 
 def _build(architecture: Architecture) -> "nn.Module":

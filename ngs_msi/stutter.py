@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 _SECOND_PEAK_SHARE = 0.2  # of the commonest length's reads, for a second allele
 _NEIGHBOUR_SHARE = 0.45  # the same, where stutter could have put them there
-_MIN_SLIPPED_READS = 100  # over all loci, before a ratio means anything
+_MIN_LOCI, _MIN_SLIPPED_READS = 10, 100  # before a ratio means anything
 _MAX_LOCI = 1500  # more would add time, and little precision
 _CANDIDATE_RATIOS = 25
 _MIN_LOG_LIKELIHOOD_GAIN = 5  # for the mixture over stutter alone
@@ -64,14 +64,14 @@ def measure_stutter(comparisons: Sequence[Comparison]) -> Stutter:
     for sample, control, unit_bp in comparisons:
         allele, *others = germline_alleles(control, unit_bp)
         if not others:
-            counts.append([(sum(s.values()), s.get(allele, 0)) for s in (sample, control)])
+            counts.append([_tally(lengths, allele, unit_bp) for lengths in (sample, control)])
             units_bp.append(unit_bp)
-    reads, on = np.array(counts, dtype=float).reshape(-1, 2, 2).transpose(2, 1, 0)
-    off = reads - on  # all three have axes (sample or control, locus)
-    if off.sum() < _MIN_SLIPPED_READS:
+    reads, on, next_to = np.array(counts, dtype=float).reshape(-1, 2, 3).transpose(2, 1, 0)
+    off = reads - on  # all have axes (sample or control, locus)
+    if len(counts) < _MIN_LOCI or next_to.sum() < _MIN_SLIPPED_READS:
         return Stutter()
-    # Mantel and Haenszel's odds ratio, kept finite.
-    more_in_sample, more_in_control = 0.5 + (off * on[::-1]) @ (1 / reads.sum(axis=0))
+    # Mantel and Haenszel's odds ratio, kept finite, of single slips: stutter's usual kind.
+    more_in_sample, more_in_control = 0.5 + (next_to * on[::-1]) @ (1 / (on + next_to).sum(axis=0))
     ratio = pooled_ratio = float(more_in_sample / more_in_control)
     if ratio > 1:
         step = 1 + len(counts) // _MAX_LOCI
@@ -82,6 +82,12 @@ def measure_stutter(comparisons: Sequence[Comparison]) -> Stutter:
         [_with_odds(control_shares, ratio), control_shares], axis=1, weights=reads[1]
     )
     return Stutter(float(percent), float(control_percent), ratio, pooled_ratio)
+
+
+def _tally(lengths: Lengths, allele: int, unit_bp: int) -> tuple[int, int, int]:
+    """All reads, those on the allele, and those one repeat to either side."""
+    next_to = lengths.get(allele - unit_bp, 0) + lengths.get(allele + unit_bp, 0)
+    return sum(lengths.values()), lengths.get(allele, 0), next_to
 
 
 def _without_instability(

@@ -83,3 +83,41 @@ def counting_bundle(folder, *, slim=False):
         synthetic=True,
         slim=slim,
     )
+
+
+def _spell_out_matches(read):
+    read.cigartuples = [(7 if op == 0 else op, length) for op, length in read.cigartuples]
+
+
+def _clip_three_in_ten(read):
+    if read.reference_start % 10 < 3 and read.cigartuples[0][0] != 4:
+        bases = read.query_sequence
+        read.cigartuples = [(4, 20), *read.cigartuples]
+        read.query_sequence = "C" * 20 + bases
+
+
+def _mapq_as_star(read):
+    read.mapping_quality = 255 if read.mapping_quality == 60 else read.mapping_quality
+
+
+def _mapq_as_bowtie(read):
+    read.mapping_quality = round(read.mapping_quality * 0.7)
+
+
+def _forward(read):
+    read.is_reverse = False
+
+
+def _reverse(read):
+    read.is_reverse = True
+
+
+REWRITES = {
+    "= for M": _spell_out_matches,
+    "soft clips": _clip_three_in_ten,
+    "MAPQ 255": _mapq_as_star,
+    "MAPQ 42": _mapq_as_bowtie,
+    "one strand": _forward,
+    "the other strand": _reverse,
+}
+"""Changes for `rewrite_bam` that must not change a call."""

@@ -1,0 +1,130 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from msi_core.errors import InputError
+from msi_screen.cli.main import app
+from ngs_msi.simulation.reads import simulate_pair
+from tests.builders.reads import counting_bundle
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("confirm")
+    counting_bundle(folder / "cache" / "models" / "counting")
+    simulate_pair(folder, msi=True, seed=1, loci=55, name="a")
+    simulate_pair(folder, msi=False, seed=2, loci=55, name="b")
+    return folder
+
+
+@pytest.fixture
+def cli(home, monkeypatch):
+    monkeypatch.setenv("MSI_SCREEN_CACHE", str(home / "cache"))
+    monkeypatch.chdir(home)
+    return lambda line, *more: CliRunner().invoke(
+        app, [*line.split(), *map(str, more)], catch_exceptions=False
+    )
+
+
+def rows(folder):
+    with (folder / "ngs.csv").open() as file:
+        return {row["case_id"]: row for row in csv.DictReader(file)}
+
+
+def test_one_pair_needs_neither_torch_nor_matplotlib(home, cli, tmp_path):
+    line = "confirm --tumor a.tumor.bam --normal a.normal.bam --loci loci.list --model counting"
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "msi_screen", *line.split(), "--out", tmp_path],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {entry.split("|")[-1].strip() for entry in done.stderr.splitlines()}
+    assert "pysam" in imported
+    assert not imported & {"matplotlib", "pandas", "scipy.stats", "sklearn"}
+    assert "torch" not in imported or "cuda" in rows(tmp_path)["a.tumor"]["numeric_path"]
+    assert rows(tmp_path)["a.tumor"]["call"] == "MSI-H"
+    names = {path.name for path in (tmp_path / "evidence" / "a.tumor").iterdir()}
+    assert names == {"result.json", "loci.csv", "lengths.png", "reads.png"}
+
+
+def test_a_sheet_gives_every_case_a_row(home, cli, tmp_path):
+    (home / "sheet.csv").write_text(
+        "case_id,tumor_bam,normal_bam,tumor_percent\n"
+        "../x,a.tumor.bam,a.normal.bam,\n=1+1,b.tumor.bam,b.normal.bam,5\n"
+        "007,gone.bam,b.normal.bam,\n7,a.tumor.bam,,\nslides only,,,\n"
+    )
+    stale = tmp_path / "evidence" / "007" / "loci.csv"
+    stale.parent.mkdir(parents=True)
+    stale.touch()
+    done = cli("confirm sheet.csv --loci loci.list --model counting --out", tmp_path)
+    assert done.exit_code == 1
+    assert {name: row["call"] for name, row in rows(tmp_path).items()} == {
+        "../x": "MSI-H",
+        "'=1+1": "indeterminate",
+        "007": "failed",
+        "7": "not_assessable",
+        "slides only": "not_assessable",
+    }
+    assert "gone.bam" in json.loads(stale.with_name("result.json").read_text())["reason"]
+    assert not stale.exists()
+    assert len(list((tmp_path / "evidence").iterdir())) == 5
+
+
+def test_a_mimsi_case_list_and_its_encoding(home, cli, tmp_path):
+    (home / "list.txt").write_text(
+        "Normal_Bam\tTumor_ID\tTumor_Bam\tLabel\nb.normal.bam\tT_1\tb.tumor.bam\t-1\n"
+    )
+    done = cli(
+        "confirm list.txt --loci loci.list --model counting --encoding mimsi --out", tmp_path
+    )
+    row = rows(tmp_path)["T_1"]
+    assert (done.exit_code, row["call"], row["encoding"]) == (0, "MSS", "mimsi")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--tumor a.tumor.bam --normal a.normal.bam", "msi-screen models get mimsi"),
+        ("--tumor gone.bam --normal a.normal.bam --model counting", "gone.bam"),
+        ("--model counting", "either a sheet"),
+    ],
+)
+def test_a_refusal_writes_nothing(cli, tmp_path, line, message):
+    with pytest.raises(InputError, match=message):
+        cli(f"confirm --loci loci.list {line} --out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_models_list(cli):
+    shown = cli("models list").output
+    assert "counting" in shown
+    assert "models get mimsi" in shown
+
+
+def test_loci(cli, tmp_path):
+    (tmp_path / "g.fa").write_text(">1\nGATTC" + "CA" * 8 + "GGATC\n")
+    assert "Wrote 1 loci" in cli("loci", tmp_path / "g.fa", "--out", tmp_path / "list").output
+
+
+def test_a_study_of_ones_own_files(home, cli, tmp_path):
+    (home / "own.csv").write_text("case_id,tumor_bam,normal_bam\na,a.tumor.bam,a.normal.bam\nc,,\n")
+    shown = cli("study depth own.csv --loci loci.list --level 50 --model counting --out", tmp_path)
+    assert "Left out c" in shown.output
+    assert "synthetic" in shown.output
+    assert "50,unlabelled,1,0,0,0,1," in (tmp_path / "summary.csv").read_text()
+
+
+def test_train_ngs(home, cli, tmp_path):
+    for seed, name in enumerate("cd", start=3):
+        simulate_pair(home, msi=name == "c", seed=seed, loci=55, name=name)
+    lines = [f"{n},{n}.tumor.bam,{n}.normal.bam,{int(n in 'ac')}" for n in "abcd"]
+    (home / "labelled.csv").write_text("\n".join(["case_id,tumor_bam,normal_bam,label", *lines]))
+    (home / "recipe.yaml").write_text("loci: loci.list\nfolds: 2\nslim: false\nloop: {epochs: 1}\n")
+    shown = cli("train ngs labelled.csv --from counting --config recipe.yaml --out", tmp_path / "m")
+    assert "AUC 1.00 on the 2 cases" in shown.output
+    assert json.loads((tmp_path / "m" / "model.json").read_text())["synthetic"]

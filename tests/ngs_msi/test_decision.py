@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from msi_core.pooling import sigmoid
+from ngs_msi.decision import decide
+from ngs_msi.length_test import LengthTest, LocusTest
+from ngs_msi.loci import Locus
+from ngs_msi.pairing import PairedLocus
+from ngs_msi.scoring import Interval
+from ngs_msi.settings import ReadSettings
+from ngs_msi.stutter import Stutter
+
+
+def decided(network, percent, tumor_percent=None, stutter=1.0, lengthened=0):
+    locus = PairedLocus(Locus("1", 0, 20, 1), None, None)
+    loci = [
+        LocusTest(locus, 1, n < percent, False, 1 if n < lengthened else -1) for n in range(100)
+    ]
+    test = LengthTest(loci, Stutter(ratio=stutter, pooled_ratio=stutter))
+    return decide(network, test, tumor_percent, ReadSettings())
+
+
+@pytest.mark.parametrize(
+    ("network", "calls"),
+    [
+        ("MSI-H", ["MSI-H", "MSI-H", "MSI-H"]),
+        ("indeterminate", ["indeterminate"] * 3),
+        ("MSS", ["MSS", "MSS", "indeterminate"]),
+    ],
+)
+def test_the_three_by_three_table(network, calls):
+    for percents, expected in zip(((0, 2), (3, 10), (11, 100)), calls, strict=True):
+        assert [decided(network, percent)[0] for percent in percents] == [expected] * 2
+
+
+def test_the_network_alone_says_so_and_advises_ihc():
+    for percent in (0, 5):
+        assert "network alone" in decided("MSI-H", percent)[1]
+        assert "IHC" in decided("MSI-H", percent)[1]
+    assert "alone" not in decided("MSI-H", 30)[1]
+
+
+def test_low_tumour_content_withholds_only_mss():
+    assert [decided("MSS", 0, content)[0] for content in (0, 9.9, 10)] == [
+        "indeterminate",
+        "indeterminate",
+        "MSS",
+    ]
+    assert decided("MSI-H", 0, 5)[0] == "MSI-H"
+
+
+def test_unequal_stutter():
+    assert decided("MSI-H", 5, stutter=1.4)[0] == "indeterminate"
+    assert decided("MSI-H", 30, stutter=1.4)[0] == "MSI-H"
+    assert decided("MSS", 0, stutter=1.4)[0] == "MSS"
+    assert decided("MSS", 0, stutter=0.5)[0] == "indeterminate"
+
+
+def test_lengthened_homopolymers_are_not_msi():
+    assert decided("MSI-H", 30, lengthened=15)[0] == "indeterminate"
+    assert decided("MSI-H", 30, lengthened=5)[0] == "MSI-H"
+
+
+def test_the_interval_is_students_and_decides_the_class():
+    logits = np.linspace(-1, 2, 10)
+    scores = sigmoid(logits)
+    found = Interval.of(logits, 0.95)
+    expected = stats.t.interval(0.95, 9, scores.mean(), stats.sem(scores))
+    assert (found.low, found.high) == pytest.approx(expected)
+    classes = [Interval.of(logits + shift, 0.95).network_class for shift in (-2, 0, 1)]
+    assert classes == ["MSS", "indeterminate", "MSI-H"]
+    assert Interval.of([50, 60], 0.95) == Interval(1 - 1e-5, 1 - 1e-5, 1 - 1e-5)
