@@ -91,6 +91,10 @@ class Validation(Record):
     no_threshold: str = ""
     """Why there is no operating point, if there is none."""
 
+    @property
+    def mean_fold_auc(self) -> float | None:
+        return sum(fold.auc for fold in self.folds) / len(self.folds) if self.folds else None
+
 
 class SlideModel(Record):
     """Everything about a slide model but its weights."""

@@ -1,0 +1,72 @@
+"""`msi-screen train slide`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from msi_screen.cli.app import OutBundle, train_app
+from msi_screen.cli.terminal import console, errors, print_table, progress_bars
+
+LabelledSheet = Annotated[
+    Path, typer.Argument(metavar="SHEET", help="A case sheet with `label`, and `slide` or `tiles`.")
+]
+Recipe = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="YAML",
+        help="A recipe's file, or a shipped one: paper (the default), laptop, quick or starter.",
+    ),
+]
+Cache = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Keep tiles, features and checkpoints here, for later use."),
+]
+Sensitivity = Annotated[
+    float | None,
+    typer.Option(metavar="S", help="The sensitivity to set the threshold for. Default: 0.9."),
+]
+
+
+@train_app.command("slide")
+def slide(
+    sheet: LabelledSheet,
+    out: OutBundle,
+    config: Recipe = None,
+    sensitivity: Sensitivity = None,
+    cache: Cache = None,
+) -> None:
+    """Train and validate a slide model. Run it again to resume."""
+    from msi_core.atomic import require_vacant
+    from msi_screen.slide_training.recipe import load_recipe
+
+    recipe = load_recipe(config, sensitivity=sensitivity)
+    require_vacant(out)
+
+    from msi_screen.pages.wording import interval
+    from msi_screen.slide_training.findings import auc_sentence, threshold_sentence
+    from msi_screen.slide_training.train import train_slide
+    from wsi_msi.training.slide.compile import is_close_enough
+    from wsi_msi.training.slide.team import is_leader
+
+    with progress_bars() as progress:
+        trained = train_slide(sheet, out, recipe, cache=cache, progress=progress, tell=errors.print)
+    if not is_leader():
+        return
+    model, validation = trained.model, trained.model.validation
+    results = {str(number): fold for number, fold in enumerate(validation.folds, 1)}
+    if validation.pooled_folds:
+        results["pooled"] = validation.pooled_folds
+    print_table(
+        ["Fold", "Cases", "MSI-H", "AUC", "95% CI"],
+        ([name, r.cases, r.positives, r.auc, interval(r.auc_ci)] for name, r in results.items()),
+    )
+    console.print(f"Mean AUC of the folds: {validation.mean_fold_auc:.3f}")
+    if validation.holdout:
+        console.print(f"Holdout: {auc_sentence(validation.holdout)}")
+    console.print(threshold_sentence(model))
+    for path, agreement in model.agreement.items():
+        if not is_close_enough(agreement):
+            console.print(f"{path} strays too far from float32, so scoring will not use it.")
+    console.print(f"Model: {out}\nReport: {out / 'report.html'}\nCases: {trained.cases_table}")

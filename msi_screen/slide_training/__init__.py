@@ -1,0 +1,1 @@
+"""Trains, validates and calibrates slide models from case sheets and run folders."""

@@ -1,0 +1,185 @@
+"""The function behind `msi-screen calibrate`."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msi_core import atomic
+from msi_core.bundle import Bundle, open_bundle, seal_bundle
+from msi_core.errors import InputError
+from msi_core.operating_point import NoThreshold
+from msi_core.statistics.calibration import fit_operating_point
+from msi_core.statistics.verification import sampling_weights
+from msi_screen.evaluation.command import evaluate
+from msi_screen.gleason import gleason_score
+from msi_screen.runs.records import ModelCopy
+from msi_screen.slide_training.findings import threshold_sentence
+from msi_screen.slide_training.labelled_run import RunCase, open_labelled_run
+from msi_screen.slide_training.recipe import DEFAULT_SENSITIVITY
+from msi_screen.slide_training.score_table import case_row, write_rows
+from msi_screen.slide_training.selection import cell
+from wsi_msi.model import Discrimination, SlideModel
+
+
+@dataclass(frozen=True)
+class CalibratedModel:
+    """What `calibrate` wrote."""
+
+    bundle: Bundle
+    """The run's weights with a new threshold, beside `report.html` and `metrics.json`."""
+    model: SlideModel
+    notes: list[str]
+    """Which labels were not used, and whether the others were reweighted."""
+
+
+def calibrate(
+    run: Path,
+    labels: Path,
+    out: Path,
+    *,
+    sensitivity: float = DEFAULT_SENSITIVITY,
+    model: Path | None = None,
+) -> CalibratedModel:
+    """Fit calibrated scores and a threshold on a run's labelled cases. No slide is read.
+
+    Raises `InputError`, and writes nothing, if these cases cannot support a threshold.
+
+    Args:
+        labels: A case sheet with `case_id` and `label`.
+        model: Where the run's bundle is, if it has moved.
+    """
+    atomic.require_vacant(out)
+    labelled_run = open_labelled_run(run, labels)
+    source = _open_source(labelled_run.worklist.manifest.model, model)
+    spec = source.spec(SlideModel)
+
+    scored = [own for own in labelled_run.cases if own.view.bag]
+    covered = [own for own in scored if _threshold_would_apply(own, spec)]
+    logits = np.array([own.view.bag.mean_logit for own in covered if own.view.bag])
+    notes = _notes(labelled_run.cases, scored, covered, labelled_run.unmatched)
+    audited = [own.view.pick is not None and own.view.pick.kind == "audit" for own in covered]
+    weights = sampling_weights(logits, [own.labelled for own in covered], audited)
+    if isinstance(weights, NoThreshold):
+        raise _refusal(weights, notes)
+    used = [own for own, weight in zip(covered, weights, strict=True) if weight]
+    logits, weights = logits[weights > 0], weights[weights > 0]
+    fit = fit_operating_point(
+        logits,
+        [own.positive for own in used],
+        [own.case.patient_id for own in used],
+        target_sensitivity=sensitivity,
+        weights=weights,
+    )
+    if isinstance(fit, NoThreshold):
+        raise _refusal(fit, notes)
+    if weights.max() > 1:
+        notes.append(f"An audited case stands for up to {weights.max():.1f} cases of the run.")
+
+    calibration, point = fit
+    measured = Discrimination(**point.model_dump(include=set(Discrimination.model_fields)))
+    validation = spec.validation.model_copy(update={"holdout": measured, "no_threshold": ""})
+    spec = spec.model_copy(
+        update={"calibration": calibration, "operating_point": point, "validation": validation}
+    )
+    synthetic = source.manifest.synthetic or any(
+        slide.result.synthetic for own in used for slide in own.view.slides
+    )
+    with atomic.atomic_folder(out) as draft:
+        for name in source.manifest.files:
+            shutil.copyfile(source.folder / name, draft / name)
+        seal_bundle(
+            draft,
+            kind="slide",
+            name=out.absolute().name,
+            networks=source.manifest.networks,
+            spec=spec,
+            synthetic=synthetic,
+        )
+        _write_report(draft, spec, used, logits, weights, notes, synthetic=synthetic)
+    return CalibratedModel(open_bundle(out), spec, notes)
+
+
+def _open_source(copy: ModelCopy, moved_to: Path | None) -> Bundle:
+    remedy = "name the folder of the model that scored the run with --model"
+    try:
+        bundle = open_bundle(moved_to or copy.folder, "slide")
+    except InputError as error:
+        raise InputError(f"{error}; {remedy}") from error
+    if bundle.checksum != copy.checksum:
+        raise InputError(f"{bundle.folder} is not the model that scored the run; {remedy}")
+    return bundle
+
+
+def _threshold_would_apply(own: RunCase, model: SlideModel) -> bool:
+    """Cases that `run` never calls low risk say nothing about those that it does."""
+    grade, least = gleason_score(cell(own.case, "gleason")), model.population.min_gleason
+    if grade and least and grade < least:
+        return False
+    traits = (slide.result.traits for slide in own.view.slides if slide.in_bag)
+    return not (model.appearance and any(map(model.appearance.departures, traits)))
+
+
+def _notes(
+    cases: Sequence[RunCase],
+    scored: Sequence[RunCase],
+    covered: Sequence[RunCase],
+    unmatched: Sequence[str],
+) -> list[str]:
+    labelled = [sum(own.labelled for own in group) for group in (cases, scored, covered)]
+    unused = {
+        "are not in the run": len(unmatched),
+        "have no score": labelled[0] - labelled[1],
+        "are unlike the model's training slides, or under its lowest Gleason score": (
+            labelled[1] - labelled[2]
+        ),
+    }
+    return [
+        f"Not used: {count:,} labelled cases that {why}." for why, count in unused.items() if count
+    ]
+
+
+def _refusal(refused: NoThreshold, notes: Sequence[str]) -> InputError:
+    return InputError("\n  ".join([f"no threshold was set: {refused.reason}", *notes]))
+
+
+def _write_report(
+    bundle: Path,
+    model: SlideModel,
+    used: Sequence[RunCase],
+    logits: NDArray[np.float64],
+    weights: NDArray[np.float64],
+    notes: Sequence[str],
+    *,
+    synthetic: bool,
+) -> None:
+    assert model.operating_point
+    rows = [
+        case_row(
+            own.case,
+            (slide.result for slide in own.view.slides if slide.in_bag),
+            score=model.calibration.score(logit),
+            weight=weight,
+        )
+        for own, logit, weight in zip(used, logits, weights, strict=True)
+    ]
+    # The table names patients, so it stays out of the bundle.
+    with tempfile.TemporaryDirectory() as scratch:
+        evaluate(
+            write_rows(Path(scratch) / "calibration.csv", rows),
+            bundle,
+            weight="weight" if weights.max() > 1 else None,
+            threshold=model.operating_point.threshold,
+            synthetic=synthetic,
+            title="Calibration report",
+            notes=[
+                "The model never trained on these cases. Its calibration and threshold were "
+                "fitted on them.",
+                threshold_sentence(model),
+                *notes,
+            ],
+        )

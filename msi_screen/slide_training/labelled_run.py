@@ -1,0 +1,98 @@
+"""Joins a finished run to a sheet of labels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from msi_core.errors import InputError
+from msi_core.labels import Label
+from msi_screen.cases import Case
+from msi_screen.runs.views import CaseView
+from msi_screen.runs.worklist import Worklist, open_run
+from msi_screen.sheet import read_sheet
+from msi_screen.slide_training.score_table import one_id_a_patient
+from msi_screen.slide_training.seen import Memory
+from msi_screen.slide_training.selection import linked_groups
+
+_CASES_NAMED = 5
+
+
+@dataclass(frozen=True)
+class RunCase:
+    """A case of the run. `case` has the label, patient and columns of the labels' sheet."""
+
+    view: CaseView
+    case: Case
+
+    @property
+    def labelled(self) -> bool:
+        return self.case.label in (Label.MSI_H, Label.MSS)
+
+    @property
+    def positive(self) -> bool:
+        return self.case.label is Label.MSI_H
+
+
+@dataclass(frozen=True)
+class LabelledRun:
+    """The cases of a run that its model never trained on, with or without a label."""
+
+    worklist: Worklist
+    cases: list[RunCase]
+    unmatched: list[str]
+    """The labelled cases of the sheet that the run does not have."""
+
+
+def open_labelled_run(run: Path, labels: Path) -> LabelledRun:
+    """Refuses an unfinished run, and labels for cases that the model was trained on."""
+    worklist = open_run(run)
+    if waiting := worklist.manifest.slide_keys.keys() - worklist.results.slides.keys():
+        raise InputError(f"{len(waiting):,} slides of {run} are not scored yet; finish the run")
+    known = {case.case_id: case for case in _read_labels(labels, worklist)}
+    training = worklist.manifest.model.spec.training
+    memory = Memory(training.seen) if training else None
+    joined, trained_on, keys = [], [], []
+    for view in worklist.cases:
+        own = RunCase(view, _with_label(view.case, known.get(view.case.case_id)))
+        prints = [s.stored.fingerprint for s in view.slides if s.stored and s.stored.fingerprint]
+        patients = {view.case.patient_id, own.case.patient_id}
+        if memory and any(memory.has_seen(patient, prints) for patient in patients):
+            trained_on += [own.case.case_id] if own.labelled else []
+        else:
+            joined.append(own)
+            keys.append([*patients, *prints])
+    if trained_on:
+        raise InputError(
+            f"the model was trained on the patients or slides of {len(trained_on):,} of the "
+            f"labelled cases (such as {', '.join(sorted(trained_on)[:_CASES_NAMED])}), so their "
+            f"scores prove nothing; take their labels out of {labels}"
+        )
+    if not any(own.labelled for own in joined):
+        raise InputError(f"{labels} has no label of MSI-H or MSS for any case_id of {run}")
+    cases = one_id_a_patient([own.case for own in joined], linked_groups(keys))
+    unmatched = [key for key, case in known.items() if case.label and key not in worklist.by_id]
+    linked = [RunCase(own.view, case) for own, case in zip(joined, cases, strict=True)]
+    return LabelledRun(worklist, linked, unmatched)
+
+
+def _read_labels(labels: Path, worklist: Worklist) -> list[Case]:
+    try:
+        return read_sheet(labels)
+    except InputError:
+        # It may be the run's own sheet, whose headers the run's settings explain.
+        if columns := worklist.manifest.settings.columns:
+            return read_sheet(labels, columns=columns)
+        raise
+
+
+def _with_label(case: Case, known: Case | None) -> Case:
+    if known is None:
+        return case.model_copy(update={"label": None})
+    names_patient = known.patient_id != known.case_id
+    return case.model_copy(
+        update={
+            "label": known.label,
+            "patient_id": known.patient_id if names_patient else case.patient_id,
+            "tumor_percent": known.tumor_percent or case.tumor_percent,
+            "carried": case.carried | {key: text for key, text in known.carried.items() if text},
+        }
+    )

@@ -1,0 +1,1 @@
+"""The experiments of Hu et al., on a user's own cases."""

@@ -1,0 +1,1 @@
+"""Trains a slide model from bags of tiles."""

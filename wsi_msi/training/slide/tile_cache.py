@@ -1,0 +1,107 @@
+"""Examines each slide once, as scoring would, and keeps its bag of tiles on disk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msi_core import atomic
+from msi_core.bundle import Bundle
+from msi_core.errors import InputError
+from msi_core.fingerprint import digest, sha256_file
+from msi_core.records import Record
+from msi_core.resources import VERSION
+from msi_core.runtime import Compute
+from wsi_msi.examination import Examiner
+from wsi_msi.result import SlideResult
+from wsi_msi.sampling import TileWork
+from wsi_msi.segmenter.segment import Segmenter
+from wsi_msi.settings import BagRules, Preprocessing, SlideHints
+
+_TILES_A_WRITE = 16
+
+
+@dataclass(frozen=True)
+class SlideSource:
+    """A slide or a tile folder, and what is known of it before it is opened."""
+
+    path: Path
+    fingerprint: str
+    hints: SlideHints
+
+
+class CachedSlide(Record):
+    """An examined slide. Its tiles lie in a file of bare pixels, so any of them is one read."""
+
+    file: Path
+    result: SlideResult
+    weight: float
+    """How many of the slide's tiles each kept one stands for."""
+    side_px: int
+    key: str
+    """The hash of the kept pixels, by which features and checkpoints are named."""
+
+    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+        """Some tiles, with axes (tile, row, column, channel)."""
+        shape = (self.result.tiles, self.side_px, self.side_px, 3)
+        return np.array(np.memmap(self.file, np.uint8, "r", shape=shape)[rows])
+
+    def is_whole(self) -> bool:
+        expected_bytes = self.result.tiles * self.side_px**2 * 3
+        return self.file.is_file() and self.file.stat().st_size >= expected_bytes
+
+
+class TileCache:
+    """Entries are named by all that decides them, so recipes and reruns can share one folder."""
+
+    def __init__(
+        self, folder: Path, preprocessing: Preprocessing, rules: BagRules, segmenter: Bundle
+    ) -> None:
+        self._folder = folder / "tiles"
+        compute = Compute(device="cpu")
+        self._examiner = Examiner(preprocessing, rules, Segmenter(segmenter, compute))
+        # The network applies the mean and deviation, which are measured on these very tiles.
+        look = preprocessing.model_dump(mode="json", exclude={"mean", "std"})
+        self._key = digest(VERSION, look, rules.model_dump(mode="json"), segmenter.checksum)
+
+    def get(self, source: SlideSource) -> CachedSlide:
+        """The slide, examined now or earlier. One that cannot be read is `failed`, and not kept."""
+        hints = source.hints
+        profiles = {name: sha256_file(path) for name, path in hints.icc_profiles.items()}
+        known = hints.model_dump(mode="json") | {"icc_profiles": profiles}
+        file = self._folder / f"{digest(self._key, source.fingerprint, known)}.pixels"
+        record = file.with_suffix(".json")
+        if record.is_file():
+            slide = CachedSlide.model_validate_json(record.read_bytes())
+            slide = slide.model_copy(update={"file": file})  # the cache may have been moved
+            if slide.is_whole():
+                return slide
+        try:
+            slide = self._examine(source, file)
+        except InputError as error:
+            failure = SlideResult(status="failed", reason=str(error))
+            return CachedSlide(file=file, result=failure, weight=0, side_px=0, key="")
+        atomic.write_text(record, slide.model_dump_json())
+        return slide
+
+    def _examine(self, source: SlideSource, file: Path) -> CachedSlide:
+        with (
+            self._examiner.open(source.path, source.hints) as slide,
+            atomic.atomic_file(file) as draft,
+            draft.open("wb") as pixels,
+        ):
+
+            def keep(tiles: NDArray[np.uint8]) -> NDArray[np.bool_]:
+                pixels.write(tiles.tobytes())
+                return np.ones(len(tiles), bool)
+
+            # With one thread, the tiles are always written in the same order.
+            seen = self._examiner.examine(slide, TileWork(keep, _TILES_A_WRITE, threads=1))
+        return CachedSlide(
+            file=file,
+            result=seen.result,
+            weight=seen.weight,
+            side_px=seen.plan.size_px,
+            key=sha256_file(file),
+        )
