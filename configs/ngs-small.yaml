@@ -10,5 +10,5 @@ loci_per_step: 16
 folds: 3
 slim: false
 loop:
-  epochs: 12
-  learning_rate: 0.002
+  epochs: 15
+  learning_rate: 0.0005

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import pysam
 
@@ -21,7 +22,7 @@ MAX_DEPTH = 200_000  # spanning reads at one locus
 _BAM_WINDOW_BP = 1 << 14  # a BAM index finds a position no more closely than this
 _CRAM_TAIL_BYTES = 512  # the last container's header and the end marker, which no slice covers
 # Name, flag, contig, position, MAPQ, CIGAR and bases: decoding qualities and tags is wasted time.
-_CRAM_OPTIONS = [b"required_fields=0x23F", b"decode_md=0"]
+_CRAM_OPTIONS: list[Any] = [b"required_fields=0x23F", b"decode_md=0"]
 
 
 @dataclass(frozen=True)

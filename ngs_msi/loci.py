@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from msi_core.errors import InputError
 MAX_LOCUS_BP = 40  # the width of the network's input
 MIN_LOCUS_BP = 5
 MIN_REPEATS = {1: 10, 2: 5, 3: 5, 4: 5}  # by unit length: the loci that MiMSI was trained on
-MAX_LOCI = 1_000_000
+MAX_LOCI = 5_000_000  # a whole human genome has fewer
+MAX_LIST_GB = 4
 UNKNOWN_UNIT = 0
 
 _HEADER_WORDS = {"chromosome", "chrom", "chr", "contig", "track", "browser"}
@@ -44,6 +46,7 @@ class LociList:
     lost: Counter[str]
 
 
+@lru_cache(maxsize=1024)  # so that millions of loci share one string
 def contig_key(name: str) -> str:
     """One spelling for a contig, so that `chr2` and `2` meet."""
     bare = name.upper().removeprefix("CHR")
@@ -102,6 +105,8 @@ def read_targets(path: Path) -> dict[str, list[tuple[int, int]]]:
 def _data_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
     opener = gzip.open if path.suffix == ".gz" else open
     try:
+        if path.stat().st_size > MAX_LIST_GB * 10**9:
+            raise InputError(f"{path} is larger than the limit of {MAX_LIST_GB} GB for a list")
         with opener(path, "rt", encoding="utf-8-sig") as lines:
             for number, line in enumerate(lines, start=1):
                 fields = line.split()

@@ -20,6 +20,8 @@ from ngs_msi.bases import compare_snps, pile_up, repeat_unit_bp
 from ngs_msi.loci import UNKNOWN_UNIT, LociList, Locus, has_usable_shape
 from ngs_msi.stacks import Stack, stack_reads
 
+MAX_COVERED_LOCI = 500_000  # each takes about 2 kB
+
 _PARALLEL_FROM_BYTES = 20_000_000  # below this, starting processes costs more than it saves
 _PARTS_PER_PROCESS = 8
 _COMPARED_READS = 24  # at each locus, when looking for the same reads in both files
@@ -51,8 +53,16 @@ class PairReads:
     reads_in_both: int = 0
     is_simulated: bool = False
 
+    def require_within_limit(self) -> None:
+        if len(self.loci) > MAX_COVERED_LOCI:
+            raise InputError(
+                f"the reads cover more than {MAX_COVERED_LOCI:,} of the loci; keep those of a "
+                "panel or exome with: msi-screen loci FASTA --targets BED --out LIST"
+            )
+
     def extend(self, other: "PairReads") -> None:
         self.loci += other.loci
+        self.require_within_limit()
         self.loci_lost += other.loci_lost
         self.reads_dropped += other.reads_dropped
         self.snps += other.snps
@@ -155,6 +165,7 @@ def _read_part(
             locus = locus._replace(unit_bp=unit_bp or 1)
         if has_usable_shape(locus):
             part.loci.append(PairedLocus(locus, in_tumor, in_normal))
+            part.require_within_limit()
         else:
             part.loci_lost["too short or too long"] += 1
     for sample, causes in dropped.items():

@@ -20,7 +20,7 @@ def list_models() -> None:
     """List the shipped models and those in your cache."""
     from msi_core.bundle import known_bundle_folders, open_bundle
 
-    rows = []
+    rows: list[tuple[object, ...]] = []
     folders = known_bundle_folders()
     for folder in folders:
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pysam
@@ -13,6 +14,7 @@ from msi_core.records import Record
 from ngs_msi.alignments import SIMULATOR_PROGRAM
 from ngs_msi.simulation.panel import FLANK_BP, Haplotype, Panel, Site, base_codes, make_panel
 
+_FAST: list[Any] = [b"level=1"]  # of compression
 _ANCHOR_BP = 4  # an aligner opens a gap only with this much sequence beyond it
 _GAIN_PER_LOSS = 0.25  # PCR drops a repeat more often than it adds one
 _ERRORS_PER_BASE = 0.002
@@ -83,7 +85,7 @@ def write_library(panel: Panel, library: Library, path: Path) -> Path:
     )
     with (
         atomic_file(path) as partial,
-        pysam.AlignmentFile(str(partial), "wb", header=header, format_options=[b"level=1"]) as bam,
+        pysam.AlignmentFile(str(partial), "wb", header=header, format_options=_FAST) as bam,
     ):
         for line in _sam_lines(panel, library):
             bam.write(pysam.AlignedSegment.fromstring(line, header))

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from msi_core.mil import bag_logit
+from ngs_msi.architecture import Architecture
 from ngs_msi.encoding import BagEncoder
-from ngs_msi.network import ReadNetwork
+from ngs_msi.network import SHRINK, ReadNetwork
 from ngs_msi.pairing import PairedLocus
 
 _CHUNK_LOCI = 64  # about 300 MB of maps
@@ -22,6 +23,26 @@ class LabelledBag:
 
     loci: list[PairedLocus]
     is_msi: bool
+
+
+def random_network(architecture: Architecture, seed: int) -> ReadNetwork:
+    """Random weights that start by comparing the tumour with the normal.
+
+    A row's place within its sample is random, so the dense layer starts with one weight for all
+    the tumour's rows and its negative for the normal's. Left to find that symmetry by itself,
+    the network learns nothing for many epochs.
+    """
+    torch.manual_seed(seed)
+    network = ReadNetwork(architecture)
+    with torch.no_grad():
+        for layer in network.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer is not network.dense:
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+        shape = (architecture.dense, architecture.trunk, -1, architecture.columns // SHRINK)
+        by_row = network.dense.weight.view(shape)
+        sample_sign = torch.linspace(1, -1, by_row.shape[2]).round(decimals=6).sign()
+        by_row.copy_(by_row[:, :, :1] * sample_sign[:, None])
+    return network
 
 
 class BagModel(nn.Module):

@@ -29,7 +29,7 @@ from ngs_msi.network import ReadNetwork
 from ngs_msi.pairing import read_pair
 from ngs_msi.training.bundling import write_bundle
 from ngs_msi.training.recipe import ReadRecipe
-from ngs_msi.training.task import BagModel, LabelledBag, ReadTask
+from ngs_msi.training.task import BagModel, LabelledBag, ReadTask, random_network
 
 
 @dataclass(frozen=True)
@@ -132,8 +132,7 @@ def _initial_network(recipe: ReadRecipe, start_from: Bundle | None) -> ReadNetwo
         return network
     if recipe.architecture.columns != MAX_LOCUS_BP:
         raise InputError(f"architecture.columns must stay {MAX_LOCUS_BP}, the longest locus")
-    torch.manual_seed(recipe.loop.seed)
-    return ReadNetwork(recipe.architecture)
+    return random_network(recipe.architecture, recipe.loop.seed)
 
 
 def _read_bags(

@@ -182,3 +182,9 @@ def test_a_swapped_msi_pair_is_never_mss(lab, call, purity):
     result = call(lab.normal, lab.sequence(purity=purity, instability=1))
     assert result.call in ("not_assessable", "indeterminate")
     assert "swapped" in result.reason or "unrelated" in result.reason
+
+
+def test_covered_loci_past_the_limit(lab, call, monkeypatch):
+    monkeypatch.setattr(pairing, "MAX_COVERED_LOCI", 5)
+    with pytest.raises(InputError, match="more than 5 of the loci"):
+        call(lab.msi)
