@@ -36,4 +36,4 @@ test-external: .venv/development
 
 bench: .venv/development
 	$(BIN)/msi-screen models get mimsi
-	for name in slides reads training archive review; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in slides large_slides reads training archive review; do $(BIN)/python -m benchmarks.$$name || exit; done

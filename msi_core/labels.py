@@ -16,23 +16,37 @@ class Label(StrEnum):
 
 
 _SPELLINGS = {
-    Label.MSI_H: "msih msi msihigh high unstable dmmr mmrd positive pos true yes 1 +1 1.0 1,0",
-    Label.MSS: "mss nonmsih nonmsi stable msistable pmmr mmrp negative neg false no 0 0.0 0,0 -1",
+    Label.MSI_H: "msih msi msihigh high unstable dmmr mmrd deficient",
+    Label.MSS: "mss nonmsih nonmsi stable msistable pmmr mmrp proficient intact",
     Label.EQUIVOCAL: "msil msilow low equivocal indeterminate msiind inconclusive undetermined",
 }
-_LABELS = {word: label for label, words in _SPELLINGS.items() for word in words.split()}
+_YES_OR_NO = {
+    Label.MSI_H: "positive pos true yes 1 +1 1.0 1,0",
+    Label.MSS: "negative neg false no 0 0.0 0,0 -1",
+}
 
 
 def read_label(row: Row, column: str = "label") -> Label | None:
     """A cell as a label, or None if it is missing. An unknown spelling is an error."""
+    return _read(row, column, _SPELLINGS, _YES_OR_NO)
+
+
+def read_test_result(row: Row, column: str) -> Label | None:
+    """The same, less yes and no: a "negative" stain for a repair protein means MSI-high."""
+    return _read(row, column, _SPELLINGS)
+
+
+def _read(row: Row, column: str, *tables: dict[Label, str]) -> Label | None:
     text = row[column]
     if is_missing(text) or text.lower() == "unknown":
         return None
     # Separators go only between letters: "MSI-" and "-1" do not mean "MSI" and "1".
     word = re.sub(r"(?<=[a-z])[\s_\-–]+(?=[a-z])", "", text.lower())
-    if word not in _LABELS:
-        raise InputError(
-            f"row {row.line}: {column} '{text}' is not a known status; "
-            "write MSI-H, MSS or equivocal, or leave it blank"
-        )
-    return _LABELS[word]
+    for table in tables:
+        for label, words in table.items():
+            if word in words.split():
+                return label
+    raise InputError(
+        f"row {row.line}: {column} '{text}' is not a known status; "
+        "write MSI-H (or dMMR), MSS (or pMMR) or equivocal, or leave it blank"
+    )

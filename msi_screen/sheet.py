@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from msi_core.errors import InputError, refuse_faults
-from msi_core.labels import read_label
+from msi_core.labels import read_label, read_test_result
 from msi_core.tables import Row, Table, is_missing, read_table
 from msi_screen.cases import Case, SlideEntry
 from wsi_msi.formats import SLIDE_SUFFIXES, slide_id_of
@@ -85,8 +85,7 @@ class _CaseReader:
             "tumor_bam": self._reads,
             "normal_bam": self._reads,
             "label": read_label,
-            "tumor_percent": self._percent,
-            "outside_result": read_label,
+            "outside_result": read_test_result,
             "outside_method": _text,
         }
         self._parsers = {name: parse for name, parse in parsers.items() if name in table.columns}
@@ -96,6 +95,7 @@ class _CaseReader:
         if fields.get("normal_bam") and not fields.get("tumor_bam"):
             self.faults.append(f"row {rows[0].line}: case {case_id} has no tumor_bam")
         fields["patient_id"] = fields.get("patient_id") or case_id
+        fields["tumor_percent"] = self._sequenced_percent(rows)
         slides = [entry for row in rows if (entry := self._checked(self._slide, row))]
         slides = [entry for place, entry in enumerate(slides) if entry not in slides[:place]]
         # A case's rows may differ in these, as when its slides come from two scanners.
@@ -128,7 +128,16 @@ class _CaseReader:
             return self.table.file(row, column, within=Path())
         return beside
 
-    def _percent(self, row: Row, column: str) -> float | None:
+    def _sequenced_percent(self, rows: list[Row]) -> float | None:
+        """Slides differ in tumour content: take that beside the reads or, failing that, the least."""
+        if "tumor_percent" not in self.table.columns:
+            return None
+        percents = [(row, self._checked(self._percent, row)) for row in rows]
+        stated = [(not row["tumor_bam"], value) for row, value in percents if value is not None]
+        return min(stated)[1] if stated else None
+
+    def _percent(self, row: Row) -> float | None:
+        column = "tumor_percent"
         percent = self.table.number(row, column)
         where = f"row {row.line}: {column} '{row[column]}'"
         if percent is not None and not 0 <= percent <= 100:
@@ -156,7 +165,7 @@ class _CaseReader:
             is_tile_folder=slide is None,
             mpp=mpp,
             block=_text(row, "block"),
-            benign=benign in _YES,
+            benign=benign in _YES or row["gleason"].lower() == "benign",
             carried={column: row[column] for column in self._carried},
         )
 

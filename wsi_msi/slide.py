@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -61,6 +61,9 @@ class Slide:
     def read(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
         """A region at the given size, from the cheapest level with enough detail."""
         levels = levels_for(self._levels, box.width / width_px)
+        in_level = max(box.width, box.height) / levels[0].downsample
+        if in_level > 2 * _BLOCK_PX and max(width_px, height_px) > 1:
+            return self._read_in_quarters(box, width_px, height_px)
         scanned = self.header.scanned is None or self.header.scanned.overlaps(box)
         pixels = None
         for level in levels if scanned else []:
@@ -101,6 +104,16 @@ class Slide:
         blocks = PixelBox(0, 0, width, height).blocks(min(math.ceil(_BLOCK_PX / shrink), 1024))
         list(map_in_order(paint, blocks, threads=threads))
         return picture
+
+    def _read_in_quarters(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
+        """So that a wide view of a slide without a pyramid need not fit in memory."""
+        pixels = np.empty((height_px, width_px, 3), np.uint8)
+        frame = Frame(box.width / width_px, box.height / height_px)
+        for quarter in PixelBox(0, 0, width_px, height_px).quarters():
+            part = frame.to_level0(quarter)
+            part = replace(part, x=box.x + part.x, y=box.y + part.y)
+            pixels[quarter.slices] = self.read(part, quarter.width, quarter.height)
+        return pixels
 
     def _srgb(self, pixels: Rgb) -> Rgb:
         return self._to_srgb(pixels) if self._to_srgb else pixels

@@ -18,7 +18,7 @@ from ngs_msi.training.mimsi import LICENCE_NOTICE, get_mimsi
 RUN = "run"
 
 _NOTE = "SYNTHETIC.txt"
-_CAPACITY, _AUDIT_SHARE = 3, 0.2
+_CAPACITY, _AUDIT_SHARE = 3, 0.3
 
 
 def demo(

@@ -143,6 +143,8 @@ class RunFolder:
                     f"{self.path} holds {taken[0]} but is not a run folder; name a new folder"
                 )
             return set()
+        if self.is_busy():
+            raise self._busy()
         try:
             earlier = _Versioned.model_validate_json(file.read_bytes())
         except ValidationError:
@@ -161,7 +163,7 @@ class RunFolder:
         try:
             lock.acquire(timeout=0.5)  # `is_busy` holds it for a moment
         except filelock.Timeout as error:
-            raise InputError(f"another run is at work in {self.path}; wait for it") from error
+            raise self._busy() from error
         except OSError as error:
             raise InputError(f"cannot write the run folder: {describe(error)}") from error
         try:
@@ -173,10 +175,13 @@ class RunFolder:
             shutil.rmtree(self.scratch, ignore_errors=True)
             lock.release()
 
+    def _busy(self) -> InputError:
+        return InputError(f"another run is at work in {self.path}; wait for it")
+
     def is_busy(self) -> bool:
         """Whether a run is at work here now."""
         try:
-            with filelock.FileLock(self.path / _LOCK, timeout=0):
+            with filelock.FileLock(self.path / _LOCK, timeout=0.1):
                 return False
         except filelock.Timeout:
             return True

@@ -39,6 +39,16 @@ def test_rows_make_cases(tmp_path):
     assert (second.case_id, second.slides, second.tumor_bam) == ("7", (), tmp_path / "t.bam")
 
 
+def test_a_negative_stain_is_not_taken_for_a_stable_tumour(tmp_path):
+    with pytest.raises(InputError, match="row 2: outside_result 'negative'"):
+        sheet(tmp_path, "case_id,outside_result,outside_method\na,negative,IHC\n")
+
+
+def test_the_tumour_content_is_that_of_the_sequenced_sample(tmp_path):
+    text = "case_id,tumor_bam,tumor_percent\na,,5\na,t.bam,60\nb,t.bam,\nb,,40\nb,,8\n"
+    assert [case.tumor_percent for case in sheet(tmp_path, text)] == [60, 8]
+
+
 def test_all_faults_are_reported_at_once(tmp_path):
     with pytest.raises(InputError, match="has 6 faults") as refusal:
         sheet(

@@ -175,6 +175,24 @@ def test_a_damaged_tile_spoils_no_other(tmp_path, reader):
     assert source.read(0, PixelBox(900, 300, 10, 10)).shape == (10, 10, 3)
 
 
+def test_an_aperio_level_with_holes_over_tissue_is_passed_over(tmp_path):
+    path = slide_file(tmp_path / "a.svs")
+    with tifffile.TiffFile(path, mode="r+") as file:
+        lengths = file.pages[2].tags["TileByteCounts"]
+        lengths.overwrite([0, *lengths.value[1:]])
+    with open_slide(path) as slide:
+        assert slide.overview(8).rgb[:, :256].min() < 150
+
+
+def test_a_wide_view_without_a_pyramid_is_read_in_parts(tmp_path):
+    pixels = np.repeat(np.arange(250, dtype=np.uint8), 20)[None, :, None] * np.ones(
+        (80, 1, 3), "u1"
+    )
+    with open_slide(write_tiff(tmp_path / "a.tif", pixels)) as slide:
+        view = slide.read(Level0Box(200, 0, 4800, 80), 240, 4)
+    np.testing.assert_array_equal(view, pixels[:4, 200::20])
+
+
 def test_damage_in_a_reduced_level_is_read_from_a_finer_one(tmp_path):
     path = slide_file(tmp_path / "a.svs")
     damage_tiles(path, [0], level=1)

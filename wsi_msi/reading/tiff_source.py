@@ -186,7 +186,21 @@ def _level_pages(file: Any) -> list[Any]:
             "not an 8-bit colour image, so not a brightfield scan that can be read "
             f"(channels: {full.samplesperpixel}, bits: {full.bitspersample})"
         )
-    return [full, *sorted(filter(_is_colour, reductions), key=lambda page: -page.imagewidth)]
+    usable = [p for p in reductions if _is_colour(p) and not (file.is_svs and _has_holes(p, full))]
+    return [full, *sorted(usable, key=lambda page: -page.imagewidth)]
+
+
+def _has_holes(reduced: Any, full: Any) -> bool:
+    """Some Aperio software leaves out reduced tiles over tissue, which would pass for glass."""
+    stored = np.array(reduced.databytecounts) > 0
+    if stored.all() or not full.is_tiled or len(stored) != np.prod(reduced.chunked):
+        return False
+    rows, columns = np.divmod(np.flatnonzero(full.databytecounts), full.chunked[1])
+    scale = reduced.imagewidth / full.imagewidth
+    rows = ((rows + 0.5) * full.tilelength * scale / reduced.tilelength).astype(int)
+    columns = ((columns + 0.5) * full.tilewidth * scale / reduced.tilewidth).astype(int)
+    over_pixels = np.ravel_multi_index((rows, columns), reduced.chunked[:2], mode="clip")
+    return not stored[over_pixels].all()
 
 
 def _is_colour(page: Any) -> bool:
