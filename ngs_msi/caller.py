@@ -12,7 +12,7 @@ from msi_core.runtime import Compute
 from ngs_msi.alignments import check_alignments
 from ngs_msi.architecture import ReadsModel
 from ngs_msi.coverage import Coverage, check_coverage, measure_coverage
-from ngs_msi.decision import classify_lengths, decide
+from ngs_msi.decision import class_without_clonal_loci, classify_lengths, decide
 from ngs_msi.encoding import BagEncoder
 from ngs_msi.evidence import write_evidence
 from ngs_msi.identity import check_identity
@@ -126,7 +126,8 @@ class Caller:
             reason = outcome.reason
         else:
             network, interval = outcome, outcome.interval
-            call, reason = decide(interval.network_class, test, tumor_percent, self.settings)
+            rest = class_without_clonal_loci(network.bag, coverage.loci, test, self.settings)
+            call, reason = decide(interval.network_class, rest, test, tumor_percent, self.settings)
             figures |= {"score": interval.score, "ci_low": interval.low, "ci_high": interval.high}
             figures["numeric_path"] = network.numeric_path
         # Against the wrong normal, the length test measures nothing.

@@ -1,12 +1,20 @@
 """The call, as a pure rule over the network, the length test and the state of the samples."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from msi_core.pooling import Bag
 from ngs_msi.length_test import LengthTest
+from ngs_msi.pairing import PairedLocus
 from ngs_msi.result import Call, LengthClass
-from ngs_msi.scoring import NetworkClass
+from ngs_msi.scoring import Interval, NetworkClass
 from ngs_msi.settings import ReadSettings
 
 _MIN_LOCI_FOR_DIRECTION = 10
 _MAX_LENGTHENED_SHARE = 0.4
+_CLONAL_SHARE = 0.12  # of the tumour's reads; one allele at a purity of about a quarter
 _IHC = "confirm by MMR IHC"
 
 _TABLE: dict[tuple[NetworkClass, LengthClass], tuple[Call, str]] = {
@@ -52,8 +60,32 @@ def classify_lengths(unstable_percent: float, settings: ReadSettings) -> LengthC
     return "stable" if unstable_percent < settings.stable_below_percent else "borderline"
 
 
+def class_without_clonal_loci(
+    bag: Bag, loci: Sequence[PairedLocus], test: LengthTest, settings: ReadSettings
+) -> NetworkClass:
+    """The network's class with the grossly changed loci left out of its `bag` of `loci`.
+
+    Attention can fasten on one such locus. Low-purity MSI, which the network may call alone,
+    is faint and widespread instead.
+    """
+    clonal = {
+        found.paired.locus
+        for found in test.loci
+        if found.is_unstable and found.excess_share >= _CLONAL_SHARE
+    }
+    weights = np.array([paired.locus not in clonal for paired in loci], dtype=float)
+    if not weights.any():
+        return "indeterminate"
+    logits = replace(bag, weights=weights).summary().logits
+    return Interval.of(logits, settings.confidence).network_class
+
+
 def decide(
-    network: NetworkClass, test: LengthTest, tumor_percent: float | None, settings: ReadSettings
+    network: NetworkClass,
+    without_clonal_loci: NetworkClass,
+    test: LengthTest,
+    tumor_percent: float | None,
+    settings: ReadSettings,
 ) -> tuple[Call, str]:
     """The call and its reason. The table decides, unless the samples cast doubt on its answer."""
     if test.unstable_percent is None:
@@ -61,6 +93,8 @@ def decide(
     lengths = classify_lengths(test.unstable_percent, settings)
     call, reason = _TABLE[network, lengths]
     doubt = _doubt(call, lengths, test, tumor_percent, settings)
+    if call == "MSI-H" and lengths != "unstable" and without_clonal_loci != "MSI-H":
+        doubt = doubt or "only from a few clonal changes, which stable tumours have too"
     if call != "indeterminate" and doubt:
         return "indeterminate", f"The network says {network}, but {doubt}; {_IHC}."
     return call, reason

@@ -8,6 +8,7 @@ the patient did not inherit count, and only beyond what the tumour's own stutter
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from scipy.special import chdtrc
 
@@ -27,6 +28,7 @@ class LocusTest:
 
     paired: PairedLocus
     p_value: float
+    excess_share: float  # of the tumour's reads, beyond what germline and stutter explain
     is_unstable: bool
     is_unstable_if_swapped: bool
     shift_bp: float  # the tumour's mean length less the normal's
@@ -47,6 +49,11 @@ class LengthTest:
         return 100 * sum(locus.is_unstable for locus in self.loci) / len(self.loci)
 
 
+class _Excess(NamedTuple):
+    share: float
+    p_value: float
+
+
 def run_length_test(loci: Sequence[PairedLocus]) -> LengthTest:
     """Test every locus that has `MIN_READS` measurable molecules in each sample."""
     tested = [
@@ -57,26 +64,28 @@ def run_length_test(loci: Sequence[PairedLocus]) -> LengthTest:
     comparisons = [(p.tumor.lengths, p.normal.lengths, p.locus.unit_bp) for p in tested]
     forward, stutter = _compare(comparisons)
     swapped, _ = _compare([(normal, tumor, unit_bp) for tumor, normal, unit_bp in comparisons])
-    forward_limit, swapped_limit = _discovery_limit(forward), _discovery_limit(swapped)
+    forward_limit = _discovery_limit([excess.p_value for excess in forward])
+    swapped_limit = _discovery_limit([excess.p_value for excess in swapped])
     results = [
         LocusTest(
             paired,
-            p_value,
-            is_unstable=p_value <= forward_limit,
-            is_unstable_if_swapped=swapped_p_value <= swapped_limit,
+            excess.p_value,
+            excess.share,
+            is_unstable=excess.p_value <= forward_limit,
+            is_unstable_if_swapped=if_swapped.p_value <= swapped_limit,
             shift_bp=_mean(paired.tumor.lengths) - _mean(paired.normal.lengths),
         )
-        for paired, p_value, swapped_p_value in zip(tested, forward, swapped, strict=True)
+        for paired, excess, if_swapped in zip(tested, forward, swapped, strict=True)
     ]
     return LengthTest(results, stutter)
 
 
-def _compare(comparisons: Sequence[Comparison]) -> tuple[list[float], Stutter]:
+def _compare(comparisons: Sequence[Comparison]) -> tuple[list[_Excess], Stutter]:
     stutter = measure_stutter(comparisons)
-    return [_p_value(*comparison, stutter.ratio) for comparison in comparisons], stutter
+    return [_excess(*comparison, stutter.ratio) for comparison in comparisons], stutter
 
 
-def _p_value(tumor: Lengths, normal: Lengths, unit_bp: int, stutter_ratio: float) -> float:
+def _excess(tumor: Lengths, normal: Lengths, unit_bp: int, stutter_ratio: float) -> _Excess:
     """Has the tumour more reads off the germline alleles than any mixture of them would give?"""
     alleles = germline_alleles(normal, unit_bp)
     tumor_on = sum(tumor.get(allele, 0) for allele in alleles)
@@ -98,9 +107,10 @@ def _p_value(tumor: Lengths, normal: Lengths, unit_bp: int, stutter_ratio: float
             chi_square += _likelihood_ratio(
                 tumor[length], tumor_on, odds * normal_on, normal_on / allowance
             )
-    if excess_reads < max(_MIN_EXCESS_READS, _MIN_EXCESS_SHARE * sum(tumor.values())):
-        return 1.0
-    return float(chdtrc(len(others), chi_square))
+    share = excess_reads / sum(tumor.values())
+    if excess_reads < _MIN_EXCESS_READS or share < _MIN_EXCESS_SHARE:
+        return _Excess(share, 1.0)
+    return _Excess(share, float(chdtrc(len(others), chi_square)))
 
 
 def _breaks_the_decay(

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from msi_core.pooling import sigmoid
-from ngs_msi.decision import decide
+from msi_core.pooling import Bag, sigmoid
+from ngs_msi.decision import class_without_clonal_loci, decide
 from ngs_msi.length_test import LengthTest, LocusTest
 from ngs_msi.loci import Locus
 from ngs_msi.pairing import PairedLocus
@@ -12,13 +12,13 @@ from ngs_msi.settings import ReadSettings
 from ngs_msi.stutter import Stutter
 
 
-def decided(network, percent, tumor_percent=None, stutter=1.0, lengthened=0):
+def decided(network, percent, tumor_percent=None, stutter=1.0, lengthened=0, rest=None):
     locus = PairedLocus(Locus("1", 0, 20, 1), None, None)
     loci = [
-        LocusTest(locus, 1, n < percent, False, 1 if n < lengthened else -1) for n in range(100)
+        LocusTest(locus, 1, 0, n < percent, False, 1 if n < lengthened else -1) for n in range(100)
     ]
     test = LengthTest(loci, Stutter(ratio=stutter, pooled_ratio=stutter))
-    return decide(network, test, tumor_percent, ReadSettings())
+    return decide(network, rest or network, test, tumor_percent, ReadSettings())
 
 
 @pytest.mark.parametrize(
@@ -71,3 +71,15 @@ def test_the_interval_is_students_and_decides_the_class():
     classes = [Interval.of(logits + shift, 0.95).network_class for shift in (-2, 0, 1)]
     assert classes == ["MSS", "indeterminate", "MSI-H"]
     assert Interval.of([50, 60], 0.95) == Interval(1 - 1e-5, 1 - 1e-5, 1 - 1e-5)
+
+
+def test_one_clonal_locus_cannot_make_a_stable_tumour_msi():
+    loci = [PairedLocus(Locus("1", start, start + 20, 1), None, None) for start in range(50)]
+    attention, logits = np.zeros((50, 10)), np.full((50, 10), -10.0)
+    attention[0], logits[0] = 6, 40
+    bag = Bag(attention, logits, np.ones(50))
+    for excess_share, expected in ((0.3, "MSS"), (0.05, "MSI-H")):
+        test = LengthTest([LocusTest(loci[0], 0, excess_share, True, False, -1)], Stutter())
+        assert class_without_clonal_loci(bag, loci, test, ReadSettings()) == expected
+    assert decided("MSI-H", 2, rest="MSS")[0] == "indeterminate"
+    assert decided("MSI-H", 30, rest="MSS")[0] == "MSI-H"
