@@ -2,8 +2,8 @@
 
     python recipes/stain_check.py DATA
 
-Each overview is judged as stored and after ICC correction, and H&E at lower strengths too, always
-with the mask that the shipped segmenter gives it.
+Each overview is halved, then judged as stored and after ICC correction, and H&E at lower strengths
+too, always with the mask that the shipped segmenter gives it.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def print_errors(data: Path) -> None:
         if was_fitted and not path.parent.name.startswith("tcga"):
             continue
         is_he = path.parent.name != "not-he"
-        image = Image.open(path).convert("RGB")
+        image = Image.open(path).convert("RGB").reduce(2)
         stored = np.asarray(image)
         versions = {"as stored": stored, "ICC-corrected": np.asarray(correction.apply(image))}
         if is_he:
