@@ -129,7 +129,7 @@ class _CaseReader:
         return beside
 
     def _sequenced_percent(self, rows: list[Row]) -> float | None:
-        """Slides differ in tumour content: take that beside the reads or, failing that, the least."""
+        """Slides differ in tumour content: take that beside the reads, or else the least."""
         if "tumor_percent" not in self.table.columns:
             return None
         percents = [(row, self._checked(self._percent, row)) for row in rows]

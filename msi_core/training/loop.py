@@ -152,7 +152,7 @@ class _Trainer:
             total = torch.zeros((), device=self.fabric.device)
             for position, (index, weight) in enumerate(step):
                 example = self.fabric.to_device(next(examples))
-                torch.manual_seed(seed_from(seed, epoch, index))
+                self._seed_dropout(seed_from(seed, epoch, index))
                 with self.fabric.no_backward_sync(self.wrapped, enabled=position < len(step) - 1):
                     loss = weight * self.task.loss(self.wrapped, example)
                     self.fabric.backward(loss)
@@ -162,6 +162,12 @@ class _Trainer:
             self.optimizer.step()
             self.optimizer.zero_grad()
             yield float(self.fabric.all_reduce(total))
+
+    def _seed_dropout(self, seed: int) -> None:
+        # Not torch.manual_seed, which records a stack trace for each kind of absent device.
+        torch.default_generator.manual_seed(seed)
+        if self.fabric.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
 
     def _plan(self, epoch: int) -> list[list[tuple[int, float]]]:
         """This process's examples for each step, with their weights in the step's loss."""
