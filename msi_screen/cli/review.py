@@ -1,0 +1,46 @@
+"""`review`."""
+
+import os
+import threading
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from msi_screen.cli.app import RunArgument, app
+from msi_screen.cli.terminal import console
+
+TOKEN_VARIABLE = "MSI_SCREEN_REVIEW_TOKEN"
+
+
+@app.command()
+def review(
+    run: RunArgument,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free port.")
+    ] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
+    origin: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Behind a reverse proxy: the origin that it serves."),
+    ] = None,
+    user_header: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The header in which that proxy names the reviewer."),
+    ] = None,
+) -> None:
+    """Look at a run's cases in your browser, and sign a decision for each."""
+    import webbrowser
+
+    from msi_screen.review.guard import Access
+    from msi_screen.review.server import ReviewServer
+
+    token = os.environ.get(TOKEN_VARIABLE) or Access().token
+    server = ReviewServer(run, port=port, access=Access(token, origin, user_header))
+    console.print(f"The review page is at {server.url}")
+    console.print("Whoever has that address on this machine can see the run. Ctrl+C stops it.")
+    if browser:
+        # In a thread, since some browsers do not return until they are closed.
+        threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        server.serve()

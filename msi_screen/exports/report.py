@@ -1,0 +1,82 @@
+"""A case's report: one HTML file that needs no other, and prints."""
+
+import mimetypes
+from collections.abc import Mapping
+
+from msi_screen.exports import explanation, sources
+from msi_screen.exports.fhir import signature
+from msi_screen.exports.score_chart import ScoreChart
+from msi_screen.next_step import ADVICE
+from msi_screen.pages.content import DataTable, KeyFigure, KeyFigures, Picture
+from msi_screen.pages.render import render_page
+from msi_screen.pages.wording import decimal
+from msi_screen.runs.views import CaseView
+from msi_screen.runs.worklist import Worklist
+
+
+def case_report(worklist: Worklist, view: CaseView, chart: ScoreChart) -> str:
+    """The HTML of the report. `chart` is the run's `ScoreChart`."""
+    signed = signature(view)
+    slides = [
+        (slide, _pictures(sources.slide_pictures(worklist, slide), sources.SLIDE_PICTURES))
+        for slide in view.slides
+    ]
+    plots = sources.read_pictures(worklist, view.case.case_id)
+    return render_page(
+        "msi_screen.exports",
+        "case_report.html",
+        title=f"Case {view.case.case_id}",
+        subtitle=f"MSI screening report. Signed by {signed.reviewer}, {_when(signed.time)}."
+        if signed
+        else "MSI screening report. Preliminary: no reviewer has signed this result.",
+        banners=explanation.case_warnings(view),
+        view=view,
+        words=explanation,
+        advice=ADVICE[view.next_step],
+        figures=_key_figures(view),
+        chart=chart.draw(view),
+        score_facts=explanation.score_facts(view, chart.ranked_cases),
+        decisions=_decisions(view),
+        slides=slides,
+        plots=_pictures(plots, sources.READ_PICTURES),
+    )
+
+
+def _key_figures(view: CaseView) -> KeyFigures:
+    point = explanation.applied_point(view)
+    threshold = f"threshold {decimal(point.threshold)}" if point else "no threshold applies"
+    call = explanation.CALL_WORDS[view.reads.call] if view.reads else "None yet"
+    return KeyFigures(
+        [
+            KeyFigure("Slide screen", explanation.TRIAGE_WORDS[view.triage], "not a diagnosis"),
+            KeyFigure("Slide score", decimal(view.score), threshold),
+            KeyFigure("Sequencing call", call, "from tumour and normal reads"),
+        ]
+    )
+
+
+def _decisions(view: CaseView) -> DataTable:
+    rows = [
+        (
+            _when(decision.time),
+            decision.reviewer,
+            explanation.ACTION_WORDS[decision.action],
+            "this one"
+            if decision.result_id == view.result_id
+            else f"an earlier one (score {decimal(decision.score)})",
+            decision.comment,
+        )
+        for decision in reversed(view.decisions)
+    ]
+    return DataTable(("When", "Reviewer", "Decision", "On result", "Comment"), rows, text_columns=5)
+
+
+def _when(time: str) -> str:
+    return f"{time[:10]} {time[11:16]} UTC"
+
+
+def _pictures(files: Mapping[str, bytes], captions: Mapping[str, str]) -> list[Picture]:
+    return [
+        Picture.of(content, str(mimetypes.guess_type(name)[0]), f"{captions[name]}.")
+        for name, content in files.items()
+    ]

@@ -1,0 +1,85 @@
+"""The way from a stored result back to its slide file and its pictures."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from msi_core.errors import InputError, MsiError, describe
+from msi_screen.runs.views import SlideView
+from msi_screen.runs.worklist import Worklist
+from ngs_msi.evidence import LENGTHS_PLOT, READS_PLOT
+from wsi_msi import stored
+from wsi_msi.identity import fingerprint_slide
+from wsi_msi.pictures.files import draw_pictures
+from wsi_msi.slide import Slide, open_slide
+
+SLIDE_PICTURES = {
+    stored.HEATMAP: "The slide, where the model looked, and what it found there",
+    stored.TILE_SHEET: "The tiles at both ends of evidence and of attention",
+}
+READ_PICTURES = {
+    LENGTHS_PLOT: "Allele lengths in tumour and normal, at the strongest loci",
+    READS_PLOT: "The reads at the same loci",
+}
+
+
+class StaleResultError(MsiError):
+    """What was asked for belongs to a result that has since been replaced."""
+
+
+def slide_folder(worklist: Worklist, slide: SlideView) -> Path:
+    """Where the files of this very result lie. A later run may have put another in its place."""
+    shelf, slide_id = worklist.folder.slides, slide.entry.slide_id
+    if slide.stored is None or shelf.load(slide_id, slide.stored.key) is None:
+        raise StaleResultError(f"the result of slide {slide_id} has been replaced or removed")
+    return shelf.folder(slide_id)
+
+
+@contextmanager
+def open_scored_file(worklist: Worklist, slide: SlideView) -> Iterator[Slide]:
+    """Open a slide as the run did. `InputError` if it is gone or has changed since."""
+    path = slide.entry.path
+    hints = worklist.manifest.settings.hints_for(slide.entry)
+    with ExitStack() as stack:
+        try:
+            if slide.stored is None or fingerprint_slide(path) != slide.stored.fingerprint:
+                raise InputError(f"the slide file has changed since it was scored ({path})")
+            opened = stack.enter_context(
+                open_slide(path, hints.model_copy(update={"mpp": slide.result.mpp}))
+            )
+        except OSError as error:
+            gone = f"the slide file has moved or been deleted ({path})"
+            raise InputError(describe(error) if path.exists() else gone) from error
+        yield opened
+
+
+def slide_pictures(worklist: Worklist, slide: SlideView) -> dict[str, bytes]:
+    """Those of SLIDE_PICTURES that there are, drawn now if the run left them to be."""
+    if slide.result.size is None:
+        return {}
+    folder = slide_folder(worklist, slide)
+    if (folder / stored.HEATMAP).exists():
+        return _read_present(folder, SLIDE_PICTURES)
+    # In a scratch folder, since the run may be read-only, or at work.
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        for name in (stored.TILES, stored.MASK, stored.OVERVIEW):
+            shutil.copy(folder / name, scratch)
+        opened = None
+        with suppress(InputError):  # the heatmap needs only what is stored
+            opened = stack.enter_context(open_scored_file(worklist, slide))
+        synthetic = worklist.manifest.model.synthetic
+        draw_pictures(Path(scratch), slide.result, opened, synthetic_model=synthetic)
+        return _read_present(Path(scratch), SLIDE_PICTURES)
+
+
+def read_pictures(worklist: Worklist, case_id: str) -> dict[str, bytes]:
+    """Those of READ_PICTURES that there are. A pair that was refused has none."""
+    if case_id not in worklist.results.reads:
+        return {}
+    return _read_present(worklist.folder.reads.folder(case_id), READ_PICTURES)
+
+
+def _read_present(folder: Path, names: dict[str, str]) -> dict[str, bytes]:
+    return {name: (folder / name).read_bytes() for name in names if (folder / name).exists()}

@@ -1,0 +1,1 @@
+"""The pathologist's review page: a local server, and the page's own files in `static`."""

@@ -1,0 +1,133 @@
+"""Pixels for the viewer: from the file that was scored or, without it, the stored overview."""
+
+import math
+import threading
+import weakref
+from collections import OrderedDict
+from contextlib import ExitStack
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from msi_core.errors import InputError
+from msi_screen.exports.sources import open_scored_file, slide_folder
+from msi_screen.review.live_run import NotFoundError, file_stamp
+from msi_screen.runs.views import SlideView
+from msi_screen.runs.worklist import Worklist
+from wsi_msi import stored
+from wsi_msi.geometry import Frame, Level0Box, PixelBox, Rgb, levels_for, pyramid
+from wsi_msi.pictures.files import load_image
+from wsi_msi.slide import Slide
+
+TILE_PX, OVERLAP_PX = 510, 1
+
+_OPEN_SLIDES = 8
+_BLOCK_PX = 2048
+_JPEG_QUALITY = 90
+
+
+class SlideImage:
+    """One slide's main image, in corrected colours. Label and macro images are never read."""
+
+    def __init__(self, worklist: Worklist, slide: SlideView) -> None:
+        if slide.result.size is None:
+            raise NotFoundError(f"slide {slide.entry.slide_id} has no image")
+        self.size = slide.result.size
+        self._overview = Image.fromarray(
+            load_image(slide_folder(worklist, slide) / stored.OVERVIEW)
+        )
+        self._frame = Frame.of(self._overview.size[::-1], self.size)
+        self._file: Slide | None = None
+        self.fault = ""
+        """Why only the overview can be shown, if that is so."""
+        closing = ExitStack()
+        # Closed when the last request lets go of it, not while another thread still reads.
+        weakref.finalize(self, closing.close)
+        try:
+            self._file = closing.enter_context(open_scored_file(worklist, slide))
+        except InputError as error:
+            self.fault = str(error)
+
+    @property
+    def finest_downsample(self) -> float:
+        return 1.0 if self._file else self._frame.x_downsample
+
+    def tile(self, level: int, column: int, row: int) -> Rgb:
+        """A Deep Zoom tile. Level 0 is one pixel, and the last is full size."""
+        last_level = (max(self.size) - 1).bit_length()
+        if not 0 <= level <= last_level:
+            raise NotFoundError(f"the slide has no level {level}")
+        downsample = 2 ** (last_level - level)
+        spans = []
+        for index, side in zip((column, row), self.size, strict=True):
+            if not 0 <= index * TILE_PX * downsample < side:
+                raise NotFoundError(f"level {level} has no tile {column}, {row}")
+            start = max(index * TILE_PX - OVERLAP_PX, 0) * downsample
+            end = min(((index + 1) * TILE_PX + OVERLAP_PX) * downsample, side)
+            spans.append((start, end - start))
+        (x, width), (y, height) = spans
+        size_px = math.ceil(width / downsample), math.ceil(height / downsample)
+        return self.read(Level0Box(x, y, width, height), *size_px)
+
+    def read(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
+        across, down = box.width / width_px, box.height / height_px
+        if self._file is None or max(across, down) >= self._frame.x_downsample:
+            return self._from_overview(box, width_px, height_px)
+        # In blocks, since with no pyramid one tile can span gigabytes.
+        level = levels_for(pyramid(self._file.header.level_sizes), across)[0]
+        pixels = np.empty((height_px, width_px, 3), np.uint8)
+        side_px = math.ceil(_BLOCK_PX * level.downsample / across)
+        for block in PixelBox(0, 0, width_px, height_px).blocks(side_px):
+            part = Frame(across, down).to_level0(block)
+            part = Level0Box(box.x + part.x, box.y + part.y, part.width, part.height)
+            try:
+                pixels[block.slices] = self._file.read(part, block.width, block.height)
+            except InputError:  # a damaged place; the overview has it blank, or coarse
+                pixels[block.slices] = self._from_overview(part, block.width, block.height)
+        return pixels
+
+    def _from_overview(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
+        across, down = self._frame.x_downsample, self._frame.y_downsample
+        extent = (
+            box.x / across,
+            box.y / down,
+            (box.x + box.width) / across,
+            (box.y + box.height) / down,
+        )
+        left, top = math.floor(extent[0]), math.floor(extent[1])
+        if extent[2] > self._overview.width + 0.01 or extent[3] > self._overview.height + 0.01:
+            # A scored tile can hang over the slide's edge.
+            size = math.ceil(extent[2]) - left, math.ceil(extent[3]) - top
+            source = Image.new("RGB", size, "white")
+            source.paste(self._overview, (-left, -top))
+            extent = (extent[0] - left, extent[1] - top, extent[2] - left, extent[3] - top)
+        else:
+            source = self._overview
+        extent = (*extent[:2], min(extent[2], source.width), min(extent[3], source.height))
+        return np.asarray(source.resize((width_px, height_px), Image.Resampling.BICUBIC, extent))
+
+
+class SlideImages:
+    """The last few slides, kept open. One whose file or result has changed is opened anew."""
+
+    def __init__(self) -> None:
+        self._open: OrderedDict[object, SlideImage] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, worklist: Worklist, slide: SlideView) -> SlideImage:
+        path = slide.entry.path
+        key = (path, file_stamp(path), slide.stored and slide.stored.key)
+        with self._lock:
+            if key not in self._open:
+                self._open[key] = SlideImage(worklist, slide)
+                if len(self._open) > _OPEN_SLIDES:
+                    self._open.popitem(last=False)
+            self._open.move_to_end(key)
+            return self._open[key]
+
+
+def jpeg(pixels: Rgb) -> bytes:
+    """With full colour resolution, which nuclei need."""
+    contiguous = np.ascontiguousarray(pixels)
+    return bytes(simplejpeg.encode_jpeg(contiguous, _JPEG_QUALITY, colorsubsampling="444"))

@@ -1,0 +1,76 @@
+// OpenSeadragon, in the slide's own terms. A view is { x, y, scale }: the level-0 pixel at the
+// middle of the screen, and screen pixels for each level-0 pixel.
+
+const MOST_ENLARGEMENT = 4;
+const still = matchMedia("(prefers-reduced-motion: reduce)");
+
+export class Viewer {
+  constructor(element, { onDraw, onRest, onTileLost }) {
+    this.element = element;
+    this.slide = null;
+    this.osd = OpenSeadragon({
+      element,
+      drawer: "canvas", // hospitals' remote desktops often have no WebGL
+      showNavigationControl: false,
+      keyboardNavEnabled: false, // its keys would rotate and flip the slide under the layers
+      tabIndex: -1,
+      animationTime: 0.6,
+      minZoomImageRatio: 0.6,
+      visibilityRatio: 0.2,
+      zoomPerScroll: 1.35,
+      minPixelRatio: 0.7,
+      maxImageCacheCount: 300,
+      gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
+    });
+    // Raised in the frame that draws the slide, so the layers never lag behind it.
+    this.osd.addHandler("update-viewport", () => this.isOpen && onDraw());
+    this.osd.addHandler("animation-finish", () => this.isOpen && onRest());
+    this.osd.addHandler("tile-load-failed", onTileLost);
+  }
+
+  get isOpen() {
+    return this.slide !== null && this.osd.world.getItemCount() > 0;
+  }
+
+  open(slide, getTileUrl, onOpen) {
+    this.slide = slide;
+    const [width, height] = slide.size;
+    const enlargement = MOST_ENLARGEMENT / slide.finestDownsample;
+    this.osd.viewport.maxZoomPixelRatio = Math.max(enlargement, slide.fault ? 0 : slide.mpp * 4);
+    this.osd.removeAllHandlers("open");
+    this.osd.addOnceHandler("open", onOpen);
+    this.osd.open({ width, height, ...slide.deepZoom, getTileUrl });
+  }
+
+  close() {
+    this.slide = null;
+    this.osd.close();
+  }
+
+  /** Where the view is now, or else where its animation will end. */
+  view(now = true) {
+    const bounds = this.osd.viewport.getBounds(now);
+    const [width] = this.slide.size; // OpenSeadragon counts both x and y in the slide's width
+    const { x, y } = bounds.getCenter().times(width);
+    const scale = this.osd.viewport.getContainerSize().x / (bounds.width * width);
+    return { x, y, scale };
+  }
+
+  goTo(changes, immediately = false) {
+    if (!this.isOpen) return;
+    const { x, y, scale } = { ...this.view(false), ...changes };
+    const { viewport } = this.osd;
+    const [width] = this.slide.size;
+    const zoom = (scale * width) / viewport.getContainerSize().x;
+    const allowed = Math.min(Math.max(zoom, viewport.getMinZoom()), viewport.getMaxZoom());
+    viewport.zoomTo(allowed, null, immediately || still.matches);
+    viewport.panTo(new OpenSeadragon.Point(x / width, y / width), immediately || still.matches);
+  }
+
+  /** Show all of a box of level-0 pixels, with `room` times its size around it. */
+  frame([left, top, right, bottom], room, immediately = false) {
+    const { clientWidth, clientHeight } = this.element;
+    const scale = Math.min(clientWidth / (right - left), clientHeight / (bottom - top)) / room;
+    this.goTo({ x: (left + right) / 2, y: (top + bottom) / 2, scale }, immediately);
+  }
+}
