@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from msi_core.progress import silent
 from msi_screen.cli.app import OutBundle, train_app
 from msi_screen.cli.terminal import console, errors, print_table, progress_bars
 
@@ -50,7 +51,8 @@ def slide(
     from wsi_msi.training.slide.compile import is_close_enough
     from wsi_msi.training.slide.team import is_leader
 
-    with progress_bars() as progress:
+    with progress_bars() as bars:
+        progress = bars if is_leader() else silent
         trained = train_slide(sheet, out, recipe, cache=cache, progress=progress, tell=errors.print)
     if not is_leader():
         return

@@ -20,10 +20,11 @@ from msi_screen.gleason import gleason_score
 from msi_screen.runs.records import ModelCopy
 from msi_screen.slide_training.findings import threshold_sentence
 from msi_screen.slide_training.labelled_run import RunCase, open_labelled_run
-from msi_screen.slide_training.recipe import DEFAULT_SENSITIVITY
+from msi_screen.slide_training.recipe import DEFAULT_SENSITIVITY, Exclusions
 from msi_screen.slide_training.score_table import case_row, write_rows
 from msi_screen.slide_training.selection import cell
-from wsi_msi.model import Discrimination, SlideModel
+from wsi_msi.appearance import Appearance
+from wsi_msi.model import Discrimination, Population, SlideModel
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def calibrate(
     spec = source.spec(SlideModel)
 
     scored = [own for own in labelled_run.cases if own.view.bag]
-    covered = [own for own in scored if _threshold_would_apply(own, spec)]
+    covered = [own for own in scored if _is_in_population(own, spec)]
     logits = np.array([own.view.bag.mean_logit for own in covered if own.view.bag])
     notes = _notes(labelled_run.cases, scored, covered, labelled_run.unmatched)
     audited = [own.view.pick is not None and own.view.pick.kind == "audit" for own in covered]
@@ -85,6 +86,7 @@ def calibrate(
     validation = spec.validation.model_copy(update={"holdout": measured, "no_threshold": ""})
     spec = spec.model_copy(
         update={"calibration": calibration, "operating_point": point, "validation": validation}
+        | _scope(used, spec)
     )
     synthetic = source.manifest.synthetic or any(
         slide.result.synthetic for own in used for slide in own.view.slides
@@ -115,13 +117,23 @@ def _open_source(copy: ModelCopy, moved_to: Path | None) -> Bundle:
     return bundle
 
 
-def _threshold_would_apply(own: RunCase, model: SlideModel) -> bool:
-    """Cases that `run` never calls low risk say nothing about those that it does."""
-    grade, least = gleason_score(cell(own.case, "gleason")), model.population.min_gleason
-    if grade and least and grade < least:
-        return False
-    traits = (slide.result.traits for slide in own.view.slides if slide.in_bag)
-    return not (model.appearance and any(map(model.appearance.departures, traits)))
+def _grade(own: RunCase) -> int | None:
+    return gleason_score(cell(own.case, "gleason"))
+
+
+def _is_in_population(own: RunCase, model: SlideModel) -> bool:
+    grade, least = _grade(own), model.population.min_gleason
+    return not (grade and least and grade < least)
+
+
+def _scope(used: Sequence[RunCase], model: SlideModel) -> dict[str, object]:
+    """A threshold holds for cases like those that it was set on, whatever the model trained on."""
+    traits = [slide.result.traits for own in used for slide in own.view.slides if slide.in_bag]
+    scope: dict[str, object] = {"appearance": Appearance.of(traits)}
+    lowest, usual = min(filter(None, map(_grade, used)), default=0), Exclusions().min_gleason
+    if model.population.min_gleason is None and usual and lowest >= usual:
+        scope["population"] = Population(min_gleason=usual)
+    return scope
 
 
 def _notes(
@@ -134,9 +146,7 @@ def _notes(
     unused = {
         "are not in the run": len(unmatched),
         "have no score": labelled[0] - labelled[1],
-        "are unlike the model's training slides, or under its lowest Gleason score": (
-            labelled[1] - labelled[2]
-        ),
+        "are under the model's lowest Gleason score": labelled[1] - labelled[2],
     }
     return [
         f"Not used: {count:,} labelled cases that {why}." for why, count in unused.items() if count

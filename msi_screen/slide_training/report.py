@@ -118,7 +118,7 @@ def _shortcuts_section(shortcuts: Sequence[Shortcut]) -> Section:
         [
             [
                 s.name.capitalize(),
-                "Shortcut" if s.is_worrying else "Not shown",
+                "Shortcut" if s.is_worrying else "No evidence",
                 estimate_cell(s.auc),
             ]
             for s in shortcuts

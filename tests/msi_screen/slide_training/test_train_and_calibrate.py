@@ -32,8 +32,8 @@ from wsi_msi.training.slide.ensemble import Ensemble
 HOLDOUT = {"split": {"holdout": {"column": "site", "values": ["far"]}}}
 
 
-def recipe_with(split):
-    return tiny_recipe().model_copy(update={"split": load_recipe(None, **split).split})
+def recipe_with(split, changes=None):
+    return tiny_recipe(changes).model_copy(update={"split": load_recipe(None, **split).split})
 
 
 def rows_of(path):
@@ -102,7 +102,8 @@ def test_shuffled_labels_get_no_threshold_from_the_command(rows, tmp_path):
     slide = slide_file(tmp_path / "made.svs", marked=True)
     shuffled.append({"case_id": "made", "slide": slide, "label": 0, "site": "near"})
     config = tmp_path / "recipe.yaml"
-    config.write_text(yaml.safe_dump(recipe_with(HOLDOUT).model_dump(mode="json")))
+    whole = {"architecture.frozen": "none", "architecture.pooled_layers": [], "loop.epochs": 1}
+    config.write_text(yaml.safe_dump(recipe_with(HOLDOUT, whole).model_dump(mode="json")))
     sheet, out = write_sheet(tmp_path / "sheet.csv", shuffled), tmp_path / "model"
     done = CliRunner().invoke(app, f"train slide {sheet} --out {out} --config {config}")
     assert done.exit_code == 0, done.exception
@@ -165,9 +166,10 @@ def test_calibrate_changes_the_threshold_and_nothing_that_scores(
     labels = write_sheet(tmp_path / "labels.csv", [*held_out(rows), {"case_id": "x", "label": 1}])
     calibrated = calibrate(scored_run, labels, tmp_path / "new", sensitivity=0.7)
     assert calibrated.bundle.weights_checksum == open_bundle(trained.bundle).weights_checksum
-    changed = {"calibration", "operating_point", "validation"}
+    changed = {"calibration", "operating_point", "validation", "appearance"}
     assert calibrated.model.model_dump(exclude=changed) == trained.model.model_dump(exclude=changed)
     assert calibrated.model.calibration.a == pytest.approx(trained.model.calibration.a, rel=0.01)
+    assert calibrated.model.appearance != trained.model.appearance
     assert calibrated.model.operating_point.target_sensitivity == 0.7
     assert calibrated.notes == ["Not used: 1 labelled cases that are not in the run."]
     assert json.loads((tmp_path / "new" / "metrics.json").read_text())["n"] == 48

@@ -30,7 +30,7 @@ MOST_AUC_SHIFT = 0.01
 _CALIBRATION_SLIDES = 16
 _TILES_A_READ = 32
 # The heads cost next to nothing, and their features are small differences of large numbers.
-_KEPT_IN_FLOAT = (r"/members\.\d+/(head/.*|Sub|Div)", r".*ReduceMean.*", r"/Concat.*")
+_KEPT_IN_FLOAT = r"/members\.\d+/(head/.*|Sub|Div)|.*ReduceMean.*|/Concat.*"
 
 
 def export(
@@ -46,7 +46,7 @@ def export(
         folder,
         probe=np.concatenate(probe),
         calibration=[np.ascontiguousarray(tile[None]) for tile in real],
-        keep_float=_KEPT_IN_FLOAT,
+        keep_float=[_KEPT_IN_FLOAT],
     )
 
 
