@@ -1,5 +1,6 @@
 """A case's result in plain words. The review page, the report and FHIR all say the same."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
@@ -52,6 +53,21 @@ def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].rstrip('.')}." if text else ""
 
 
+def score_text(score: float | None) -> str:
+    """No score is certain, so none reads as 0.000 or 1.000."""
+    if score is not None and not 0.001 <= score <= 0.999:
+        return "<0.001" if score < 0.5 else ">0.999"
+    return decimal(score)
+
+
+def step_remarks(view: CaseView) -> str:
+    """The case's reason, less what a page already says beside the score, the call and on top."""
+    reason = view.reason.removeprefix("SYNTHETIC DATA").removesuffix(view.triage_reason)
+    if view.reads:
+        reason = reason.replace(f" ({view.reads.reason})", "")
+    return sentence(reason.strip("; "))
+
+
 def warnings(model: ModelCopy, *, synthetic: bool, unvalidated: bool) -> list[Banner]:
     """What a reader must know before looking at any score."""
     banners = [SYNTHETIC] if synthetic else []
@@ -94,12 +110,19 @@ def meaning(view: CaseView) -> str:
     )
     if band is None:
         return f"None of the {cases} had a score like this one."
-    low, high = (round(100 * bound) for bound in band.rate_ci)
-    return (
-        f"{_in_100(band.rate).capitalize()} {cases} with a score like this were MSI-high "
-        f"(95% interval {low} to {max(high, 1)}, from {band.cases:,} cases). "
-        f"Of all those cases, {_in_100(point.prevalence)} were."
-    )
+    low, high = math.floor(100 * band.rate_ci[0]), math.ceil(100 * band.rate_ci[1])
+    alike = f"{cases} with a score like this"
+    # "Fewer than 1 in 100" would claim far too much for none of 20.
+    if band.positives == 0:
+        rate = f"None of the {band.cases:,} {alike} was MSI-high, but up to {high} in 100 may be."
+    elif band.positives == band.cases:
+        rate = f"All {band.cases:,} {alike} were MSI-high; expect at least {low} in 100."
+    else:
+        rate = (
+            f"{_in_100(band.rate).capitalize()} {alike} were MSI-high "
+            f"(95% interval {low} to {high}, from {band.cases:,} cases)."
+        )
+    return f"{rate} The whole validation cohort had {_in_100(point.prevalence)}."
 
 
 def _in_100(share: float) -> str:
@@ -120,10 +143,10 @@ def score_facts(view: CaseView, ranked_cases: int) -> Iterator[Fact]:
         place = (bisect_left(quantiles, view.score) + bisect_right(quantiles, view.score)) // 2
         yield "In the validation cohort", f"percentile {min(max(place - 1, 0), 100)}"
     if len(members) > 1:
-        spread = interval((min(members), max(members)))
+        spread = interval((min(members), max(members)), score_text)
         if point:
             spread += f"; {sum(score >= point.threshold for score in members)} would flag"
-        yield f"The model’s {len(members)} members", spread
+        yield f"{len(members)} model members", spread
 
 
 def model_facts(model: ModelCopy) -> Iterator[Fact]:
@@ -190,9 +213,9 @@ def slide_facts(slide: SlideView) -> Iterator[Fact]:
 def read_facts(reads: ReadResult) -> Iterator[Fact]:
     """The figures behind a sequencing call. One that was not measured is left out."""
     if reads.score is not None:
-        yield "Network score", decimal(reads.score)
+        yield "Network score", score_text(reads.score)
     if reads.ci_low is not None and reads.ci_high is not None:
-        yield "Its interval", interval((reads.ci_low, reads.ci_high))
+        yield "Its interval", interval((reads.ci_low, reads.ci_high), score_text)
     if reads.loci_used is not None:
         yield "Loci used", f"{reads.loci_used:,}"
     if reads.unstable_percent is not None:

@@ -100,7 +100,9 @@ def _screen(view: CaseView) -> Json:
                 "code": _concept(LOCAL, "next-step", "Next step"),
                 "valueCodeableConcept": _concept(LOCAL, view.next_step, ADVICE[view.next_step]),
             },
-            *_figures({("threshold", "Threshold for flagging"): point and point.threshold}),
+            *_figures(
+                {("threshold", "Threshold for flagging"): point.threshold if point else None}
+            ),
         ],
     }
     if view.score is None:

@@ -49,7 +49,7 @@ def _key_figures(view: CaseView) -> KeyFigures:
     return KeyFigures(
         [
             KeyFigure("Slide screen", explanation.TRIAGE_WORDS[view.triage], "not a diagnosis"),
-            KeyFigure("Slide score", decimal(view.score), threshold),
+            KeyFigure("Slide score", explanation.score_text(view.score), threshold),
             KeyFigure("Sequencing call", call, "from tumour and normal reads"),
         ]
     )
@@ -63,7 +63,7 @@ def _decisions(view: CaseView) -> DataTable:
             explanation.ACTION_WORDS[decision.action],
             "this one"
             if decision.result_id == view.result_id
-            else f"an earlier one (score {decimal(decision.score)})",
+            else f"an earlier one (score {explanation.score_text(decision.score)})",
             decision.comment,
         )
         for decision in reversed(view.decisions)

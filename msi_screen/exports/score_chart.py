@@ -6,7 +6,7 @@ import math
 import jinja2
 import numpy as np
 
-from msi_screen.exports.explanation import member_scores
+from msi_screen.exports.explanation import member_scores, score_text
 from msi_screen.pages.content import Picture
 from msi_screen.pages.wording import decimal
 from msi_screen.runs.views import CaseView
@@ -68,7 +68,7 @@ class ScoreChart:
         )
         against = "" if threshold is None else f" and the threshold of {decimal(threshold)}"
         caption = (
-            f"This case’s score of {decimal(view.score)}, with each member’s, "
+            f"This case’s score of {score_text(view.score)}, with each member’s, "
             f"against the run’s {self.ranked_cases:,} scored cases{against}."
         )
         return Picture.of(svg.encode(), "image/svg+xml", caption)

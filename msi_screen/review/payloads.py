@@ -11,7 +11,6 @@ from msi_screen.exports.qupath import why_no_geojson
 from msi_screen.exports.slide_map import Polygon, SlideMap
 from msi_screen.exports.sources import READ_PICTURES, SLIDE_PICTURES
 from msi_screen.next_step import ADVICE
-from msi_screen.pages.wording import decimal
 from msi_screen.review.listing import PAGE_SIZE, Query, is_waiting
 from msi_screen.review.live_run import LiveRun, Snapshot
 from msi_screen.review.slide_images import OVERLAP_PX, TILE_PX, SlideImage
@@ -76,7 +75,7 @@ def _row(view: CaseView) -> Json:
         "patient": view.case.patient_id,
         "rank": view.rank,
         "score": view.score,
-        "scoreText": decimal(view.score),
+        "scoreText": words.score_text(view.score),
         "triage": {"code": view.triage, "text": words.TRIAGE_WORDS[view.triage]},
         "waiting": is_waiting(view),
         "faults": faults,
@@ -97,7 +96,7 @@ def case_details(snapshot: Snapshot, view: CaseView, query: Query) -> Json:
         "place": asdict(snapshot.listing.place_of(view.case.case_id, query)),
         "banners": [asdict(banner) for banner in words.case_warnings(view)],
         "triageReason": words.sentence(view.triage_reason),
-        "reason": words.sentence(view.reason.removesuffix(view.triage_reason).rstrip("; ")),
+        "reason": words.step_remarks(view),
         "meaning": words.meaning(view),
         "chart": chart and asdict(chart),
         "scoreFacts": list(words.score_facts(view, snapshot.chart.ranked_cases)),
@@ -121,7 +120,7 @@ def _slide(slide: SlideView) -> Json:
     return {
         **_slide_name(slide),
         "status": {"code": status, "text": words.STATUS_WORDS[status]},
-        "scoreText": slide.score is not None and decimal(slide.score),
+        "scoreText": slide.score is not None and words.score_text(slide.score),
         "inBag": slide.in_bag,
         "notes": words.slide_notes(slide),
         "facts": list(words.slide_facts(slide)),
@@ -152,7 +151,7 @@ def _decision(view: CaseView, decision: Decision) -> Json:
         "comment": decision.comment,
         "time": decision.time,
         "earlier": decision.result_id != view.result_id,
-        "scoreText": decimal(decision.score),
+        "scoreText": words.score_text(decision.score),
     }
 
 

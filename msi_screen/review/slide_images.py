@@ -24,6 +24,7 @@ TILE_PX, OVERLAP_PX = 510, 1
 
 _OPEN_SLIDES = 8
 _BLOCK_PX = 2048
+_MARGIN_PX = 4  # what interpolation reads around a box
 _JPEG_QUALITY = 90
 
 
@@ -59,16 +60,17 @@ class SlideImage:
         if not 0 <= level <= last_level:
             raise NotFoundError(f"the slide has no level {level}")
         downsample = 2 ** (last_level - level)
+        # The last pixel hangs over the edge, and the viewer crops it. Stretching would misalign.
         spans = []
         for index, side in zip((column, row), self.size, strict=True):
-            if not 0 <= index * TILE_PX * downsample < side:
+            side_px = math.ceil(side / downsample)
+            if not 0 <= index * TILE_PX < side_px:
                 raise NotFoundError(f"level {level} has no tile {column}, {row}")
-            start = max(index * TILE_PX - OVERLAP_PX, 0) * downsample
-            end = min(((index + 1) * TILE_PX + OVERLAP_PX) * downsample, side)
-            spans.append((start, end - start))
+            start = max(index * TILE_PX - OVERLAP_PX, 0)
+            spans.append((start, min((index + 1) * TILE_PX + OVERLAP_PX, side_px) - start))
         (x, width), (y, height) = spans
-        size_px = math.ceil(width / downsample), math.ceil(height / downsample)
-        return self.read(Level0Box(x, y, width, height), *size_px)
+        box = Frame(downsample, downsample).to_level0(PixelBox(x, y, width, height))
+        return self.read(box, width, height)
 
     def read(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
         across, down = box.width / width_px, box.height / height_px
@@ -88,24 +90,15 @@ class SlideImage:
         return pixels
 
     def _from_overview(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
-        across, down = self._frame.x_downsample, self._frame.y_downsample
-        extent = (
-            box.x / across,
-            box.y / down,
-            (box.x + box.width) / across,
-            (box.y + box.height) / down,
-        )
-        left, top = math.floor(extent[0]), math.floor(extent[1])
-        if extent[2] > self._overview.width + 0.01 or extent[3] > self._overview.height + 0.01:
-            # A scored tile can hang over the slide's edge.
-            size = math.ceil(extent[2]) - left, math.ceil(extent[3]) - top
-            source = Image.new("RGB", size, "white")
-            source.paste(self._overview, (-left, -top))
-            extent = (extent[0] - left, extent[1] - top, extent[2] - left, extent[3] - top)
-        else:
-            source = self._overview
-        extent = (*extent[:2], min(extent[2], source.width), min(extent[3], source.height))
-        return np.asarray(source.resize((width_px, height_px), Image.Resampling.BICUBIC, extent))
+        """To a fraction of a pixel, and white beyond the slide's edge."""
+        x, y = box.x / self._frame.x_downsample, box.y / self._frame.y_downsample
+        width, height = box.width / self._frame.x_downsample, box.height / self._frame.y_downsample
+        left, top = max(int(x) - _MARGIN_PX, 0), max(int(y) - _MARGIN_PX, 0)
+        extent = (x - left, y - top, x - left + width, y - top + height)
+        size = (math.ceil(extent[2]) + _MARGIN_PX, math.ceil(extent[3]) + _MARGIN_PX)
+        part = Image.new("RGB", size, "white")
+        part.paste(self._overview, (-left, -top))
+        return np.asarray(part.resize((width_px, height_px), Image.Resampling.BICUBIC, extent))
 
 
 class SlideImages:

@@ -14,6 +14,10 @@ let shown = null;
 byId("findings").tabIndex = 0;
 byId("pictures").tabIndex = 0;
 
+addEventListener("click", ({ target }) => {
+  if (!target.closest("#exports summary")) byId("exports").open = false;
+});
+
 export const caseKeys = [
   [["j", "k"], "Next, previous case", (back) => byId(back ? "previous" : "next")?.click()],
   [["]", "["], "Next, previous slide of the case", stepSlide],

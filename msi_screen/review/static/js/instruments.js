@@ -44,11 +44,12 @@ export function showLegend(slide, look) {
 function ramp(name, { ramp: colours, high }) {
   const labels =
     name === "evidence"
-      ? [`−${high} against`, "0", `for MSI-high +${high}`]
-      : [`1/${high}×`, "even attention", `${high}×`];
+      ? [`−${high} against`, "0", `+${high} for`]
+      : [`1/${high}×`, "even share", `${high}×`];
   return el(
     "div",
     { class: "ramp" },
+    el("strong", {}, name === "evidence" ? "Evidence of MSI-high" : "The model’s attention"),
     el("div", { style: `background: linear-gradient(to right, ${colours.join()})` }),
     labels.map((label) => el("span", {}, label)),
   );

@@ -12,13 +12,14 @@ const POLL_MS = 2000;
 let run = null;
 let turn = 0;
 let failed = false;
+let navigated = true; // until a view has been shown for this URL
 
 function fail(error) {
   failed = true;
   showError(error.message);
 }
 
-async function show(navigated) {
+async function show() {
   const mine = ++turn;
   const context = { run, navigated, isLatest: () => mine === turn };
   const inCase = Boolean(current().case);
@@ -26,7 +27,9 @@ async function show(navigated) {
   byId("worklist").hidden ||= inCase;
   try {
     await (inCase ? showCase(context) : showWorklist(context));
+    if (!context.isLatest()) return;
     failed = false;
+    navigated = false;
     showError(run.trouble && `The worklist or cases.csv may be out of date: ${run.trouble}`);
   } catch (error) {
     if (context.isLatest()) fail(error);
@@ -39,7 +42,7 @@ async function poll() {
     run = await fetchJson(apiUrl("run"));
     showRun(run);
     const changed = run.revision !== before?.revision || run.trouble !== before.trouble;
-    if (changed || failed) await show(before === null);
+    if (changed || failed) await show();
   } catch (error) {
     fail(error);
   }
@@ -50,7 +53,10 @@ async function keepPolling() {
   setTimeout(keepPolling, POLL_MS);
 }
 
-addEventListener("hashchange", () => run && show(true));
-addEventListener("stale", () => show(false));
+addEventListener("hashchange", () => {
+  navigated = true;
+  if (run) show();
+});
+addEventListener("stale", show);
 listenForKeys(() => (current().case ? caseKeys : worklistKeys));
 keepPolling();

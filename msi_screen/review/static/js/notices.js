@@ -23,7 +23,7 @@ export function toast(...content) {
 }
 
 export function showRun(run) {
-  byId("run-name").textContent = `Run ${run.name}, model ${run.model}`;
+  byId("run-name").textContent = `Run: ${run.name} · Model: ${run.model}`;
   const done = `${count(run.done)} of ${count(run.expected)} results`;
   const bar = el("progress", { max: run.expected, value: run.done, "aria-label": "Results" });
   const stopped = run.done < run.expected && `The run stopped at ${done}; run it again to finish`;

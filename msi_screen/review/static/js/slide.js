@@ -13,7 +13,7 @@ const LOST_TILE_PAUSE_MS = 3000;
 const POWERS = [0, 2, 10, 20, 40];
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-let shown = null; // { name, id, layers }
+let shown = null; // { name, caseId, id, layers }
 let chosen = null; // the index of the tile that was flown to
 let look = null;
 let hidden = false;
@@ -39,7 +39,7 @@ export function showSlide(caseId, slide, layers, navigated) {
   const name = url("slide");
   const isSame = name === shown?.name;
   const sameTiles = isSame && shown.layers.corners.length === layers.corners.length;
-  shown = { name, id: slide.id, layers };
+  shown = { name, caseId, id: slide.id, layers };
   overlay.load(layers);
   if (!sameTiles) {
     chosen = null;
@@ -79,8 +79,7 @@ function goToRoute() {
 function notePlace() {
   // The URL may already name another case or slide, whose answer has not come yet.
   const route = current();
-  const asked = new URLSearchParams(shown.name.split("?")[1]);
-  if (route.case !== asked.get("case") || (route.slide ?? shown.id) !== shown.id) return;
+  if (route.case !== shown.caseId || (route.slide ?? shown.id) !== shown.id) return;
   const { x, y, scale } = viewer.view(false);
   note({ slide: shown.id, x: x.toFixed(1), y: y.toFixed(1), scale: scale.toPrecision(5) });
 }

@@ -14,6 +14,7 @@ export class Viewer {
       showNavigationControl: false,
       keyboardNavEnabled: false, // its keys would rotate and flip the slide under the layers
       tabIndex: -1,
+      autoResize: false, // it would zoom with the window, and wildly after being hidden
       animationTime: 0.6,
       minZoomImageRatio: 0.6,
       visibilityRatio: 0.2,
@@ -26,6 +27,17 @@ export class Viewer {
     this.osd.addHandler("update-viewport", () => this.isOpen && onDraw());
     this.osd.addHandler("animation-finish", () => this.isOpen && onRest());
     this.osd.addHandler("tile-load-failed", onTileLost);
+    new ResizeObserver(() => this.measure()).observe(element);
+  }
+
+  /** Take the element's size, and keep the place and the magnification. */
+  measure() {
+    const size = new OpenSeadragon.Point(this.element.clientWidth, this.element.clientHeight);
+    if (!size.x || !size.y || size.equals(this.osd.viewport.getContainerSize())) return;
+    const view = this.isOpen && this.view(false);
+    this.osd.viewport.resize(size, false);
+    if (view) this.goTo(view, true);
+    this.osd.forceRedraw();
   }
 
   get isOpen() {
@@ -38,7 +50,10 @@ export class Viewer {
     const enlargement = MOST_ENLARGEMENT / slide.finestDownsample;
     this.osd.viewport.maxZoomPixelRatio = Math.max(enlargement, slide.fault ? 0 : slide.mpp * 4);
     this.osd.removeAllHandlers("open");
-    this.osd.addOnceHandler("open", onOpen);
+    this.osd.addOnceHandler("open", () => {
+      this.measure();
+      onOpen();
+    });
     this.osd.open({ width, height, ...slide.deepZoom, getTileUrl });
   }
 
