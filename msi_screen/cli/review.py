@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from msi_screen.cli.app import RunArgument, app
-from msi_screen.cli.terminal import console
+from msi_screen.cli.terminal import console, errors
 
 TOKEN_VARIABLE = "MSI_SCREEN_REVIEW_TOKEN"
 
@@ -35,6 +35,7 @@ def review(
     from msi_screen.review.guard import Access
     from msi_screen.review.server import ReviewServer
 
+    errors.print(f"Reading {run}")
     token = os.environ.get(TOKEN_VARIABLE) or Access().token
     server = ReviewServer(run, port=port, access=Access(token, origin, user_header))
     console.print(f"The review page is at {server.url}")

@@ -22,6 +22,8 @@ def case_report(worklist: Worklist, view: CaseView, chart: ScoreChart) -> str:
         for slide in view.slides
     ]
     plots = sources.read_pictures(worklist, view.case.case_id)
+    banners = explanation.case_warnings(view)
+    running_head = ". ".join([f"Case {view.case.case_id}", *(each.heading for each in banners)])
     return render_page(
         "msi_screen.exports",
         "case_report.html",
@@ -29,7 +31,8 @@ def case_report(worklist: Worklist, view: CaseView, chart: ScoreChart) -> str:
         subtitle=f"MSI screening report. Signed by {signed.reviewer}, {_when(signed.time)}."
         if signed
         else "MSI screening report. Preliminary: no reviewer has signed this result.",
-        banners=explanation.case_warnings(view),
+        banners=banners,
+        running_head=_css_text(running_head),
         view=view,
         words=explanation,
         advice=ADVICE[view.next_step],
@@ -69,6 +72,11 @@ def _decisions(view: CaseView) -> DataTable:
         for decision in reversed(view.decisions)
     ]
     return DataTable(("When", "Reviewer", "Decision", "On result", "Comment"), rows, text_columns=5)
+
+
+def _css_text(text: str) -> str:
+    """Every character as an escape, since HTML's escaping means nothing in a stylesheet."""
+    return "".join(f"\\{ord(letter):06x}" for letter in text)
 
 
 def _when(time: str) -> str:
