@@ -1,5 +1,6 @@
 """`review`."""
 
+import gc
 import os
 import threading
 from contextlib import suppress
@@ -37,7 +38,12 @@ def review(
 
     errors.print(f"Reading {run}")
     token = os.environ.get(TOKEN_VARIABLE) or Access().token
+    # An archive is millions of lasting objects. Collecting among them would slow the start by
+    # half, and later stall requests.
+    gc.disable()
     server = ReviewServer(run, port=port, access=Access(token, origin, user_header))
+    gc.freeze()
+    gc.enable()
     console.print(f"The review page is at {server.url}")
     console.print("Whoever has that address on this machine can see the run. Ctrl+C stops it.")
     if browser:
