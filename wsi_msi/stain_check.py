@@ -1,9 +1,10 @@
 """Tells H&E from other stains by the colour of the tissue on an overview.
 
-Any mix of haematoxylin and eosin absorbs green clearly more than both red and blue. Haematoxylin
-alone (the counterstain of IHC) absorbs red as much as green, and DAB absorbs blue most. The test
-uses shares of optical density, so it does not depend on the stain's strength. Stains that are
-magenta too, such as PAS, pass it.
+Any mix of haematoxylin and eosin absorbs green clearly more than both red and blue, and the more
+eosin, the more green leads on both. IHC runs the other way, from a counterstain that absorbs red as
+much as green to DAB, which absorbs blue most. Colour correction makes IHC as purple as a dull H&E,
+but leaves that difference. A logistic model weighs a few such features. They are shares of optical
+density, so the stain's strength does not matter. Stains that are magenta too, such as PAS, pass.
 """
 
 import math
@@ -14,13 +15,17 @@ from numpy.typing import NDArray
 
 from wsi_msi.segmenter.segment import Region
 
-# It leans towards passing, because a wrong refusal costs a patient a score.
-LEAST_HE_SHARE = 0.45
+# The log odds of H&E, as `recipes/stain_check.py fit` prints them. They lean towards passing,
+# because a wrong refusal costs a patient a score.
+INTERCEPT = -4.63
+WEIGHTS = {"eosin": 3.44, "green_lead": 4.07, "leads_agree": 6.66, "brown": -0.66}
 # The natural-log green absorbance that a quarter of the tissue must reach.
 FADED_BELOW_DENSITY = 0.12
 
 _SAMPLE_PIXELS = 60_000
-_LEAST_TISSUE_SAMPLES = 5
+_LEAST_TISSUE_SAMPLES = 100
+# Green's lead in share of absorbance, beyond which more of it is no further evidence.
+_VIVID_LEAD = 0.2
 _USUAL_GLASS = 245.0
 
 
@@ -38,43 +43,65 @@ def judge_stain(rgb: NDArray[np.uint8], mask: NDArray[np.uint8]) -> StainJudgeme
 
     A bright slide without tissue gives no evidence against H&E: refuse it for its lack of tissue.
     """
-    step = math.ceil(math.sqrt(mask.size / _SAMPLE_PIXELS))
-    pixels = rgb[::step, ::step].reshape(-1, 3)
-    regions = mask[::step, ::step].ravel()
-    if _is_dark_field(pixels):
+    if _is_dark_field(_sample(rgb).reshape(-1, 3)):
         return _not_he("the image is dark-field, as in fluorescence")
-    tissue = pixels[regions == Region.TISSUE]
-    if len(tissue) < _LEAST_TISSUE_SAMPLES:
-        tissue = _sample_scant_tissue(rgb, mask)
-    if not len(tissue):
+    density = tissue_density(rgb, mask)
+    if not len(density):
         return StainJudgement(is_he=True, faded=False, reason="")
-
-    density = np.log((_glass(pixels[regions == Region.BACKGROUND]) + 1) / (tissue + np.float32(1)))
-    total = _across_channels(np.add, density)
-    # The palest pixels are fat and lumina, whose colour is noise.
-    stained = total >= np.percentile(total, 40)
-    red, green, blue = density[stained].T / np.maximum(total[stained], 0.02)
-    if _is_he_coloured(green - red, green - blue).mean() < LEAST_HE_SHARE:
-        return _not_he(
-            _describe(float(np.median(red)), float(np.median(green)), float(np.median(blue)))
-        )
+    features = colour_features(density)
+    if INTERCEPT + sum(weight * features[name] for name, weight in WEIGHTS.items()) < 0:
+        return _not_he(_describe(*np.median(_shares(density), axis=1)))
     if np.percentile(density[:, 1], 75) < FADED_BELOW_DENSITY:
         return StainJudgement(is_he=True, faded=True, reason="the stain is faded")
     return StainJudgement(is_he=True, faded=False, reason="")
 
 
-def _is_he_coloured(
-    over_red: NDArray[np.float32], over_blue: NDArray[np.float32]
-) -> NDArray[np.bool_]:
-    """Which pixels are purple, pink or blood-red, by the lead of green's share of absorbance.
+def tissue_density(rgb: NDArray[np.uint8], mask: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """The natural-log absorbance, against the slide's own glass, of a sample of tissue pixels."""
+    pixels, regions = _sample(rgb).reshape(-1, 3), _sample(mask).ravel()
+    tissue = pixels[regions == Region.TISSUE]
+    if len(tissue) < _LEAST_TISSUE_SAMPLES:
+        tissue = _sample_scant_tissue(rgb, mask)
+    glass = _glass(pixels[regions == Region.BACKGROUND])
+    return np.asarray(np.log((glass + 1) / (tissue + np.float32(1))), np.float32)
 
-    The smaller lead is usually 0.11 or more for H&E, and 0.03 or less for uncorrected IHC. The sum
-    keeps out the dull blue of a corrected counterstain. Very pale H&E can be a greyish pink.
-    """
-    magenta = (np.minimum(over_red, over_blue) > 0.065) & (over_red + over_blue > 0.2)
-    blood = (over_red > 0.25) & (over_blue > 0)
-    grey_pink = (over_red > np.maximum(0.08, over_blue)) & (over_blue > 0.035)
-    return np.asarray(magenta | blood | grey_pink)
+
+def colour_features(density: NDArray[np.float32]) -> dict[str, float]:
+    """What the model weighs. Each lies between 0 and 1, so no odd colour can outvote the rest."""
+    red, green, blue = _shares(density)
+    over_red, over_blue = green - red, green - blue
+    pink = (over_red > 0.14) & (over_blue > 0.1)
+    blood = (over_red > 0.25) & (over_blue > 0.04)
+    lesser_lead = np.minimum(over_red, over_blue)
+    # Disagreement is no evidence against H&E, since blood beside dense nuclei gives it too, and
+    # agreement is evidence only where green does lead.
+    agreement = max(_correlation(over_red, over_blue), 0) * np.mean(lesser_lead > 0.02)
+    return {
+        "eosin": float(np.mean(pink | blood)),
+        "green_lead": float(np.clip(np.median(lesser_lead) / _VIVID_LEAD, 0, 1)),
+        "leads_agree": float(agreement),
+        "brown": float(np.mean(over_blue < 0.02)),
+    }
+
+
+def _sample(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    step = math.ceil(math.sqrt(image.shape[0] * image.shape[1] / _SAMPLE_PIXELS))
+    return image[::step, ::step]
+
+
+def _shares(density: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Rows of red's, green's and blue's share of each stained pixel's absorbance."""
+    total = _across_channels(np.add, density)
+    # The palest pixels are fat and lumina, whose colour is noise.
+    stained = total >= np.percentile(total, 40)
+    return np.asarray(density[stained].T / np.maximum(total[stained], 0.02))
+
+
+def _correlation(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
+    """Pearson's, with outliers pulled in. It tends to 0 where the colour hardly varies."""
+    clipped = [np.clip(lead, *np.percentile(lead, (5, 95))) for lead in (first, second)]
+    covariance = np.cov(clipped, bias=True) + 1e-5 * np.eye(2)
+    return float(covariance[0, 1] / math.sqrt(covariance[0, 0] * covariance[1, 1]))
 
 
 def _not_he(evidence: str) -> StainJudgement:
@@ -118,4 +145,4 @@ def _describe(red: float, green: float, blue: float) -> str:
         return "the tissue is grey, as in a greyscale scan or faint IHC"
     if blue > red:
         return "the tissue is brown or yellow, as in IHC or a special stain"
-    return "the tissue is blue or green without eosin, as in IHC or a special stain"
+    return "the tissue is blue, mauve or green without eosin, as in IHC or a special stain"

@@ -1,6 +1,7 @@
 import numpy as np
+import openslide
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
 from tests.builders.overviews import DAB, EOSIN, HAEMATOXYLIN, overview
 from wsi_msi.stain_check import judge_stain
@@ -20,6 +21,15 @@ def test_he_with_little_eosin_passes():
 
 def test_a_slide_that_is_all_blood_passes():
     assert judge_stain(*overview(first=np.zeros(3), second=np.array([1.0, 3.4, 3.0]))).is_he
+
+
+def test_blood_beside_dense_nuclei_passes():
+    assert judge_stain(*overview(first=np.array([1.3, 2, 0.7]), second=[0.3, 2, 1.4])).is_he
+
+
+def test_ihc_that_colour_correction_turned_mauve_is_refused():
+    mauve, pinkish_dab = np.array([0.7, 0.88, 0.42]), np.array([0.08, 0.15, 0.15])
+    assert not judge_stain(*overview(first=mauve, second=pinkish_dab)).is_he
 
 
 def test_only_a_weak_stain_is_faded():
@@ -89,3 +99,22 @@ def test_a_speck_of_ihc_on_a_large_canvas_is_still_judged():
 def test_real_overviews(shared_data, file, is_he):
     rgb = np.asarray(Image.open(shared_data / "overviews" / f"{file}.jpg"))
     assert judge_stain(rgb, (rgb[..., 1] < 230).astype(np.uint8)).is_he == is_he
+
+
+@pytest.mark.external
+@pytest.mark.parametrize(
+    ("file", "is_he"),
+    [
+        ("no-pen/congestion-spleen", True),
+        ("not-he/metaplasia-trypsin", False),
+        ("not-he/nasopharynx-nonkeratinizing-scc-p63", False),
+        ("not-he/glioblastoma-NFP", False),
+    ],
+)
+def test_real_overviews_after_colour_correction(shared_data, file, is_he):
+    with openslide.OpenSlide(shared_data / "slides" / "cores-at2-20x-icc.svs") as slide:
+        profile = slide.color_profile
+    stored = Image.open(shared_data / "overviews" / f"{file}.jpg").reduce(2)
+    corrected = ImageCms.profileToProfile(stored, profile, ImageCms.createProfile("sRGB"))
+    mask = (np.asarray(stored)[..., 1] < 225).astype(np.uint8)
+    assert judge_stain(np.asarray(corrected), mask).is_he == is_he
