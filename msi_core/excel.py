@@ -3,6 +3,7 @@
 import datetime
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 import openpyxl
 
 from msi_core.errors import InputError, describe
+
+_DAMAGE = (OSError, LookupError, SyntaxError, ValueError, zipfile.BadZipFile, zlib.error)
 
 
 def read_worksheets(path: Path, *, limit_mb: int) -> dict[str, Iterator[list[str]]]:
@@ -20,18 +23,27 @@ def read_worksheets(path: Path, *, limit_mb: int) -> dict[str, Iterator[list[str
         if unpacked_bytes > limit_mb * 1_000_000:
             raise InputError(f"{path} unpacks to more than the limit of {limit_mb} MB")
         workbook = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (OSError, KeyError, SyntaxError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} cannot be read as a workbook ({describe(error)})") from error
+    except _DAMAGE as error:
+        raise _unreadable(path, error) from error
     return {
-        sheet.title: _rows(sheet) for sheet in workbook.worksheets if sheet.sheet_state == "visible"
+        sheet.title: _rows(path, sheet)
+        for sheet in workbook.worksheets
+        if sheet.sheet_state == "visible"
     }
 
 
-def _rows(sheet: Any) -> Iterator[list[str]]:
+def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
     # Some programs state a wrong size for a worksheet, and openpyxl would stop there.
     sheet.reset_dimensions()
-    for row in sheet.iter_rows():
-        yield [_shown(cell.value, cell.number_format or "") for cell in row]
+    try:
+        for row in sheet.iter_rows():
+            yield [_shown(cell.value, cell.number_format or "") for cell in row]
+    except _DAMAGE as error:
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} cannot be read as a workbook ({describe(error)})")
 
 
 def _shown(value: object, number_format: str) -> str:

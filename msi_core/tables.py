@@ -85,29 +85,40 @@ class Table:
         """A cell as a path, relative to `within` or else the table, or None if it is missing."""
         if is_missing(row[column]):
             return None
+        if "\0" in row[column]:
+            raise InputError(f"row {row.line}: {column} has a character that no path can hold")
         written = Path(row[column].strip('"').replace("\\", "/"))
         return ((within or self.path.parent) / written).absolute()
 
 
 def read_table(
-    path: Path, known: Collection[str], *, aliases: Mapping[str, str] | None = None
+    path: Path,
+    known: Collection[str],
+    *,
+    aliases: Mapping[str, str] | None = None,
+    chosen: Mapping[str, str] | None = None,
 ) -> Table:
     """Read a CSV, TSV or xlsx file as people and their programs save it.
 
     The header is the row, near the top, that names the most of the `known` columns.
     `aliases` maps other headers to known columns; one applies only if that column is absent.
+    `chosen` does the same at the user's word, so its headers must be there and always win.
     """
-    names = _Names(known, aliases or {})
+    names = _Names(known, aliases or {}, chosen or {})
     grids = _excel_grids(path) if path.suffix.lower() == ".xlsx" else _text_grids(path)
     try:
         name, header_line, header, rest = _find_header(path, grids, names)
         columns = names.columns(header)
         repeated = {column for column in columns if column and columns.count(column) > 1}
-        refuse_faults(path, [f"column '{column}' stands twice" for column in sorted(repeated)])
+        faults = [f"column '{column}' stands twice" for column in sorted(repeated)]
+        faults += [f"it has no column '{absent}'" for absent in names.chosen_but_absent(header)]
+        refuse_faults(path, faults)
         body = ((line, cells) for line, cells in rest if line > header_line and cells != header)
         rows = _rows(path, columns, body)
     except csv.Error as error:
-        raise InputError(f"{path} has a quotation mark that is never closed ({error})") from error
+        raise InputError(
+            f"{path} has a quotation mark that is never closed in its row ({error})"
+        ) from error
     headers = [column_key(cell) for cell in header if column_key(cell)]
     return Table(path, [column for column in columns if column], rows, name == ";", headers)
 
@@ -136,7 +147,11 @@ def _read(cell: str) -> str:
 class _Names:
     """Recognises columns whatever their letter case, spacing and punctuation."""
 
-    def __init__(self, known: Collection[str], aliases: Mapping[str, str]) -> None:
+    def __init__(
+        self, known: Collection[str], aliases: Mapping[str, str], chosen: Mapping[str, str]
+    ) -> None:
+        self._chosen_headers = list(chosen)
+        self._chosen = {self._bare(header): name for header, name in chosen.items()}
         self.known = list(known)
         self._known = {self._bare(name): name for name in known}
         self._aliases = {self._bare(header): name for header, name in aliases.items()}
@@ -147,11 +162,20 @@ class _Names:
 
     def columns(self, header: list[str]) -> list[str]:
         columns = [self._known.get(self._bare(cell), column_key(cell)) for cell in header]
+        columns = [
+            self._chosen.get(self._bare(cell))
+            or (f"sheet_{name}" if name in self._chosen.values() else name)
+            for cell, name in zip(header, columns, strict=True)
+        ]
         for alias, name in self._aliases.items():
             for position, cell in enumerate(header):
-                if self._bare(cell) == alias and name not in columns:
+                if self._bare(cell) == alias and name not in columns and alias not in self._chosen:
                     columns[position] = name
         return columns
+
+    def chosen_but_absent(self, header: list[str]) -> list[str]:
+        present = set(map(self._bare, header))
+        return [cell for cell in self._chosen_headers if self._bare(cell) not in present]
 
     def count(self, cells: list[str]) -> int:
         return len(set(self.columns(cells)) & set(self.known))
@@ -160,18 +184,24 @@ class _Names:
 def _text_grids(path: Path) -> dict[str, NumberedRows]:
     """The file as each delimiter would split it."""
     text = read_text(path, limit_mb=MAX_MB)
+    odd_quotes = text.count('"') % 2
 
     def split(delimiter: str) -> NumberedRows:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         line = 1
         for cells in reader:
-            if reader.line_num > line and text.count('"') % 2:
-                # A stray quotation mark has swallowed the rows after it into one cell.
+            if reader.line_num > line and (odd_quotes or _holds_rows(cells, delimiter)):
                 raise csv.Error(f"row {line}")
             yield line, [_read(cell) for cell in cells]
             line = reader.line_num + 1
 
     return {delimiter: split(delimiter) for delimiter in _DELIMITERS}
+
+
+def _holds_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether a stray quotation mark seems to have drawn the rows after it into one cell."""
+    later_lines = (part for cell in cells for part in cell.split("\n")[1:])
+    return any(part.count(delimiter) >= len(cells) - 1 > 0 for part in later_lines)
 
 
 def _excel_grids(path: Path) -> dict[str, NumberedRows]:
@@ -201,11 +231,11 @@ def _find_header(
     best = max((merit for merit, *_ in candidates), default=(0, False))
     if best[0] == 0:
         raise InputError(f"{path} has no header row with any of: {', '.join(names.known)}")
-    winners = [entry[1:] for entry in candidates if entry[0] == best]
-    if len(winners) > 1 and winners[0][0] not in _DELIMITERS:
-        sheets = " and ".join(name for name, *_ in winners)
+    tables = [name for merit, name, *_ in candidates if merit[0] >= min(best[0], 2)]
+    if len(tables) > 1 and tables[0] not in _DELIMITERS:
+        sheets = " and ".join(tables)
         raise InputError(f"{path}: {sheets} could each be the table; keep one in the file")
-    return winners[0]
+    return next(entry[1:] for entry in candidates if entry[0] == best)
 
 
 def _rows(path: Path, columns: list[str], body: NumberedRows) -> list[Row]:

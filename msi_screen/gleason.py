@@ -16,3 +16,9 @@ def gleason_score(text: str) -> int | None:
         elif total := _TOTAL.fullmatch(part.strip()):
             scores.append(int(total[1]))
     return max(scores, default=None)
+
+
+def least_score_of_grade_group(text: str) -> int | None:
+    """The lowest Gleason score that the highest ISUP grade group in `text` can stand for."""
+    groups = re.findall(r"(?<![\d.,])[1-5](?!\d)", text)
+    return {"1": 6, "2": 7, "3": 7, "4": 8, "5": 9}[max(groups)] if groups else None

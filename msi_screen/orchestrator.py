@@ -1,5 +1,6 @@
 """`run`: from slides and reads to the worklist, doing only the work that is not yet done."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -105,7 +106,7 @@ class _Run:
         self.settings = plan.settings
         self.dispatcher = dispatcher
         self.results = Results()
-        self.notices: list[str] = []
+        self.notices = list(plan.notices)
         self.slides = _Assay(
             plan.folder.slides,
             plan.manifest.slide_keys,
@@ -145,11 +146,7 @@ class _Run:
         write_tables(worklist)
         write_summary(worklist)
         self._complete_heatmaps(worklist)
-        if self.plan.left_out_cases:
-            self.notices.append(
-                f"{self.plan.left_out_cases} cases of the last run are not in this input, and so "
-                "not in the tables. Their results and decisions return when they are named again."
-            )
+        self._note_unused_mpp()
         return RunReport(worklist, reused, self.notices)
 
     def _worklist(self) -> Worklist:
@@ -168,6 +165,19 @@ class _Run:
             self.notices.append(
                 f"{abandoned} inputs have failed {self.settings.max_attempts} times and were not "
                 "tried again. Replace them, or raise max_attempts."
+            )
+
+    def _note_unused_mpp(self) -> None:
+        stated = [
+            name
+            for name, stored in self.results.slides.items()
+            if self.settings.mpp and stored.result.mpp and not self.plan.slides[name].mpp
+            if not math.isclose(stored.result.mpp, self.settings.mpp, rel_tol=0.05)
+        ]
+        if stated:
+            self.notices.append(
+                f"Slides that state a pixel size other than --mpp, and keep it: {len(stated):,} "
+                f"(such as {stated[0]}). Only the sheet's mpp column overrules a file."
             )
 
     def _score(self, stage: str, slide_ids: list[str], *, exact: bool = False) -> None:

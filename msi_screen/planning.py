@@ -13,7 +13,7 @@ from msi_core.runtime import Precision, count_gpus
 from msi_core.threads import map_in_order
 from msi_screen.cases import Case
 from msi_screen.inputs import gather_inputs
-from msi_screen.runs.folder import RunFolder
+from msi_screen.runs.folder import DERIVED, EarlierRun, RunFolder
 from msi_screen.runs.records import Manifest, ModelCopy, Provenance
 from msi_screen.settings import RunSettings
 from msi_screen.work.tasks import CallReads, ModelRef, SlideJob
@@ -41,7 +41,11 @@ class Plan:
     ) -> None:
         self.folder = RunFolder(out)
         self.settings = settings
-        earlier_cases = self.folder.earlier_case_ids()
+        self.notices: list[str] = []
+        earlier = self.folder.earlier_run()
+        for path in map(Path, inputs):
+            if path.name in DERIVED and path.resolve().parent == out.resolve():
+                raise InputError(f"a run would replace {path}; copy it out of the run folder first")
         bundle = open_bundle(settings.model, "slide")
         segmenter = open_bundle(settings.segmenter, "segmenter")
         self.model = bundle.spec(SlideModel)
@@ -53,7 +57,11 @@ class Plan:
             count_gpus(settings.device)
 
         found = gather_inputs(inputs, settings, out)
-        self.left_out_cases = len(earlier_cases - {case.case_id for case in found.cases})
+        if left_out := {c.case_id for c in earlier.cases} - {c.case_id for c in found.cases}:
+            self.notices.append(
+                f"Cases of the last run that are not in this input: {len(left_out):,}. Their "
+                "results and decisions are kept, and return when they are named again."
+            )
         self.slides = {slide.slide_id: slide for case in found.cases for slide in case.slides}
         self.read_cases = {case.case_id: case for case in found.cases if case.tumor_bam}
         self._reads = _ReadsSetup.of(settings, len(self.read_cases)) if self.read_cases else None
@@ -63,6 +71,8 @@ class Plan:
         self.read_sources = _fingerprint_all(
             "Checking reads", self.read_cases, _fingerprint_pair, progress
         )
+        self._keep_archived_reads(earlier)
+        self._scored_without_mpp = set(filter(self._was_scored_without_mpp, self.slides))
         self.manifest = Manifest(
             model=ModelCopy(
                 name=bundle.manifest.name,
@@ -80,7 +90,19 @@ class Plan:
 
     def slide_provenance(self, slide_id: str) -> Provenance:
         """Calibration and threshold are left out: changing them needs no slide."""
+        return self._provenance(slide_id, with_mpp=slide_id not in self._scored_without_mpp)
+
+    def _was_scored_without_mpp(self, slide_id: str) -> bool:
+        """If so, it states its own pixel size, and `--mpp` is no reason to score it again."""
+        if self.settings.mpp is None or self.slides[slide_id].is_tile_folder:
+            return False
+        stored = self.folder.slides.load(slide_id, self._provenance(slide_id, with_mpp=False).key)
+        return stored is not None and not stored.failed
+
+    def _provenance(self, slide_id: str, *, with_mpp: bool) -> Provenance:
         hints = self.settings.hints_for(self.slides[slide_id]).model_dump(exclude={"icc_profiles"})
+        if not with_mpp:
+            hints["fallback_mpp"] = None
         return Provenance(
             fingerprint=self.slide_sources[slide_id].fingerprint,
             weights=self._slide_weights,
@@ -107,6 +129,25 @@ class Plan:
             | {"tumor_percent": self.read_cases[case_id].tumor_percent},
             bundle_checksum=self._reads.model.checksum,
         )
+
+    def _keep_archived_reads(self, earlier: EarlierRun) -> None:
+        """Read files are large, and get moved away once called. That must not undo the call."""
+        kept = 0
+        for before in earlier.cases:
+            name, key = before.case_id, earlier.read_keys.get(before.case_id)
+            case = self.read_cases.get(name)
+            if not case or not key or (missing := self.read_sources[name]).fingerprint:
+                continue
+            files = [file and str(file) for file in (case.tumor_bam, case.normal_bam)]
+            stored = self.folder.reads.load(name, key)
+            if stored and not stored.failed and files == [before.tumor_bam, before.normal_bam]:
+                self.read_sources[name] = Source(stored.fingerprint)
+                if self.read_provenance(name).key == key:
+                    kept += 1
+                else:
+                    self.read_sources[name] = missing
+        if kept:
+            self.notices.append(f"Calls kept though their read files are gone: {kept:,}.")
 
     def read_task(self, case_id: str) -> CallReads:
         case, settings = self.read_cases[case_id], self.settings

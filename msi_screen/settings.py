@@ -59,8 +59,9 @@ class RunSettings(Record):
     @field_validator("columns")
     @classmethod
     def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
-        if unknown := sorted(set(columns) - set(COLUMNS)):
-            raise ValueError(f"'{unknown[0]}' is not one of: {', '.join(COLUMNS)}")
+        known = (*COLUMNS, "gleason", "scanner")
+        if unknown := sorted(set(columns) - set(known)):
+            raise ValueError(f"'{unknown[0]}' is not one of: {', '.join(known)}")
         return columns
 
     def hints_for(self, slide: SlideEntry) -> SlideHints:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from msi_core.errors import InputError, refuse_faults
+from msi_core.errors import InputError, describe, refuse_faults
 from msi_core.labels import read_label, read_test_result
 from msi_core.tables import Row, Table, is_missing, read_table
 from msi_screen.cases import Case, SlideEntry
@@ -33,6 +33,8 @@ _ALIASES = {
     "tumour_bam": "tumor_bam",
     "tumour_percent": "tumor_percent",
     "case": "case_id",
+    **dict.fromkeys(("gleason_score", "total_gleason", "gleason_sum", "gleason_grade"), "gleason"),
+    **dict.fromkeys(("isup", "isup_grade", "isup_grade_group"), "grade_group"),
     "tumor_id": "case_id",  # MiMSI
     "patient": "patient_id",  # STAMP
     "filename": "slide",  # STAMP
@@ -47,13 +49,12 @@ def read_sheet(
     """The sheet's cases, in order. All its faults are reported at once.
 
     Args:
-        columns: The sheet's own header for any of `COLUMNS`.
+        columns: The sheet's own header for any of `COLUMNS`, `gleason` or `scanner`.
         slide_folder: Where to look for slides that the sheet names without a path or an
             extension, as STAMP's and CLAM's tables do. By default, beside the sheet.
     """
     own = {header: name for name, header in (columns or {}).items()}
-    others = {header: name for header, name in _ALIASES.items() if name not in own.values()}
-    table = read_table(path, COLUMNS, aliases=own | others)
+    table = read_table(path, COLUMNS, aliases=_ALIASES, chosen=own)
     id_column = "case_id" if "case_id" in table.columns else "patient_id"
     if id_column not in table.columns:
         raise InputError(f"{path} has no case_id column; it has: {', '.join(table.columns)}")
@@ -62,7 +63,7 @@ def read_sheet(
     reader = _CaseReader(table, slide_folder)
     rows_by_case: dict[str, list[Row]] = {}
     for row in table.rows:
-        if row[id_column]:
+        if not is_missing(row[id_column]):
             rows_by_case.setdefault(row[id_column], []).append(row)
         else:
             reader.faults.append(f"row {row.line} has no {id_column}")
@@ -98,6 +99,12 @@ class _CaseReader:
         fields["tumor_percent"] = self._sequenced_percent(rows)
         slides = [entry for row in rows if (entry := self._checked(self._slide, row))]
         slides = [entry for place, entry in enumerate(slides) if entry not in slides[:place]]
+        if slides:  # they alone must not decide a case that has another
+            self.faults += [
+                f"row {row.line} is that of a slide, but names no file"
+                for row in rows
+                if "slide" in self.table.columns and _lacks_its_slide(row)
+            ]
         # A case's rows may differ in these, as when its slides come from two scanners.
         carried = {
             column: "; ".join(dict.fromkeys(row[column] for row in rows if row[column]))
@@ -105,12 +112,14 @@ class _CaseReader:
         }
         return Case(case_id=case_id, slides=tuple(slides), carried=carried, **fields)
 
-    def _checked(self, parse: Callable[..., Any], *arguments: object) -> Any:
+    def _checked(self, parse: Callable[..., Any], row: Row, *column: str) -> Any:
         try:
-            return parse(*arguments)
+            return parse(row, *column)
         except InputError as error:
             self.faults.append(str(error))
-            return None
+        except OSError as error:
+            self.faults.append(f"row {row.line}: {describe(error)}")
+        return None
 
     def _agreed(self, case_id: str, rows: list[Row], column: str) -> Any:
         """The one value that a case's rows give. It need stand on only one of them."""
@@ -185,6 +194,13 @@ class _CaseReader:
             names = " or ".join(sorted(match.name for match in matches))
             raise InputError(f"row {row.line}: slide '{row[column]}' could be {names}")
         return matches[0]
+
+
+def _lacks_its_slide(row: Row) -> bool:
+    """As when a spreadsheet's look-up has failed, or the slide has not been scanned yet."""
+    holds_more = ("slide", "tiles", "tumor_bam", "outside_result")
+    describes_one = row["slide_id"] or row["block"] or row["slide"].startswith("#")
+    return bool(describes_one) and all(is_missing(row[column]) for column in holds_more)
 
 
 def _text(row: Row, column: str) -> str | None:

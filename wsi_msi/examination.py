@@ -84,13 +84,18 @@ class Examiner:
         sample = Sample()
         refusal = None if stain.is_he else NotAssessable(Cause.NOT_HE, stain.reason)
         refusal = self._too_coarse(slide) or refusal
+        if marker_mm2 > max(tissue_mm2, self.rules.floor_mm2):  # ink may hide more
+            refusal = refusal or self._too_little(
+                slide, tissue_mm2, "tissue free of ink", marker_mm2
+            )
         refusal = refusal or self._too_little(slide, tissue_mm2, "tissue")
         if not refusal:
             sample = draw_sample(slide, plan, self.preprocessing, self.rules.size, work)
         lost = Counter(sample.dropped.values())
         require_readable(lost[Drop.UNREADABLE], sample.examined - lost[Drop.UNREADABLE])
-        lost_share = (lost[Drop.BLURRED] + lost[Drop.UNREADABLE]) / max(sample.examined, 1)
         usable_tiles = len(plan.coords) * len(sample.results) / max(sample.examined, 1)
+        # Every tile of the plan was taken for tissue, so one that read as glass is a loss too.
+        lost_share = 1 - usable_tiles / max(len(plan.coords) + plan.inked_tissue, 1)
         usable_mm2 = min(usable_tiles * (plan.size_level0 * slide.mpp / 1000) ** 2, tissue_mm2)
         refusal = refusal or _out_of_focus(lost[Drop.BLURRED], sample.examined)
         refusal = refusal or self._too_little(slide, usable_mm2, "usable tissue", tissue_mm2)
@@ -141,12 +146,13 @@ class Examiner:
         )
 
     def _too_little(
-        self, slide: Slide, area_mm2: float, what: str, tissue_mm2: float = 0.0
+        self, slide: Slide, area_mm2: float, what: str, at_most_mm2: float = 0.0
     ) -> NotAssessable | None:
+        """`at_most_mm2` is what tissue the slide may hold, counted or not."""
         floor_mm2 = 0.0 if slide.header.ready_tiles else self.rules.floor_mm2
         if area_mm2 > 0 and area_mm2 >= floor_mm2:
             return None
-        if max(area_mm2, tissue_mm2) < BLANK_BELOW_MM2:
+        if max(area_mm2, at_most_mm2) < BLANK_BELOW_MM2:
             return NotAssessable(Cause.BLANK, "no tissue was found")
         return NotAssessable(
             Cause.TOO_LITTLE_TISSUE,
@@ -162,7 +168,7 @@ class Examiner:
         if faded:
             remarks.append("the stain is faded")
         if lost_share > MOST_LOST_UNREMARKED:
-            remarks.append(f"{lost_share:.0%} of the tissue is blurred or unreadable")
+            remarks.append(f"{lost_share:.0%} of the tissue is inked, blurred or unreadable")
         return remarks
 
 

@@ -54,7 +54,8 @@ def companions(path: Path) -> list[Path]:
     """The other files that hold a slide's pixels."""
     suffix = path.suffix.lower()
     if suffix == ".mrxs":
-        return sorted(path.with_suffix("").glob("*.[dD][aA][tT]"))
+        parts = path.with_suffix("").glob("[!.]*")
+        return sorted(file for file in parts if file.suffix.lower() in (".dat", ".ini"))
     if suffix in (".vms", ".vmu"):
         siblings = (file for file in path.parent.iterdir() if file.name.startswith(path.stem))
         return sorted(file for file in siblings if file.suffix.lower() in (".jpg", ".ngr"))

@@ -133,11 +133,6 @@ class Slide:
         elif abs(across / down - 1) > _OUT_OF_SQUARE:
             fault = f"the file states pixels that are not square ({across:.3g} by {down:.3g} µm)"
         else:
-            if hints.fallback_mpp and abs(hints.fallback_mpp / stated - 1) > _OUT_OF_SQUARE:
-                self.notes.append(
-                    f"the file's own {stated:.3g} µm/px was used, not --mpp "
-                    "(the sheet's mpp column overrules a file)"
-                )
             return stated
         if not hints.fallback_mpp:
             raise InputError(f"{fault}; {_GIVE_MPP}")

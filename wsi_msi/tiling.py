@@ -1,5 +1,6 @@
 """Decides from the mask which tiles of a slide are worth reading."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ Coords = NDArray[np.int64]
 """Level-0 x and y of tiles' top left corners, with axes (tile, 2)."""
 
 _MARKER_PIXELS = 3  # fewer mask pixels than this are noise, not a stroke
+_STROKE_UM = 1000
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class TilePlan:
     """The rest of the grid."""
     draw_order: NDArray[np.int64]
     """A seeded shuffle of the tiles: a bag is its first so many usable ones."""
+    inked_tissue: int = 0
+    """Tiles dropped for marker that lie on tissue, as far as the tissue around the ink shows."""
 
 
 def tile_box(corner: NDArray[np.int64], size_level0: int) -> Level0Box:
@@ -65,7 +69,15 @@ def plan_grid(
     # Each place in the grid has its own lot, so a copy in another format draws the same bag.
     lots = np.random.default_rng(seed_from(area.shape)).random(area.shape)
     coords = np.stack([xs[column], ys[row]], axis=1).astype(np.int64)
-    return TilePlan(coords, size, preprocessing.tile_px, dropped, np.argsort(lots[row, column]))
+    order = np.argsort(lots[row, column])
+    # Closing bridges a stroke that crosses tissue, but not a ring drawn around it on the glass.
+    bridge = np.ones((2 * math.ceil(_STROKE_UM / 2 / preprocessing.tile_um) + 1,) * 2, np.uint8)
+    padded = np.pad(enough, len(bridge)).view(np.uint8)
+    on_tissue = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, bridge)[
+        (slice(len(bridge), -len(bridge)),) * 2
+    ]
+    inked = np.count_nonzero(marker & on_tissue)
+    return TilePlan(coords, size, preprocessing.tile_px, dropped, order, int(inked))
 
 
 def plan_ready_tiles(slide: Slide, preprocessing: Preprocessing) -> TilePlan:

@@ -120,7 +120,7 @@ class RunFolder:
         try:
             manifest = Manifest.model_validate_json(file.read_bytes())
         except ValidationError as error:
-            self.earlier_case_ids()  # which names a newer version, if that is the cause
+            self.earlier_run()  # which names a newer version, if that is the cause
             raise InputError(
                 f"{file} is damaged; run again, which keeps every result and decision"
             ) from error
@@ -130,27 +130,23 @@ class RunFolder:
     def write_manifest(self, manifest: Manifest) -> None:
         atomic.write_text(self.path / MANIFEST, manifest.model_dump_json())
 
-    def earlier_case_ids(self) -> set[str]:
-        """The cases of the run before, if any. Refuses a folder that is not ours to write in."""
-        file = self.path / MANIFEST
+    def earlier_run(self) -> "EarlierRun":
+        """What the run before was asked, if any. Refuses a folder that is not ours to write in."""
         if self.path.is_file():
             raise InputError(f"{self.path} is a file; name a folder with --out")
-        if not file.exists():
-            ours = (*DERIVED, "slides", "reads", "history")
+        try:
+            earlier = EarlierRun.model_validate_json((self.path / MANIFEST).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            ours = (MANIFEST, *DERIVED, "slides", "reads", "history")
             taken = [name for name in ours if (self.path / name).exists()]
-            if taken:
+            # A stored result shows that the folder is ours, and only its manifest is lost.
+            if taken and not any(self.path.glob(f"slides/*/{_RESULT}")):
                 raise InputError(
                     f"{self.path} holds {taken[0]} but is not a run folder; name a new folder"
-                )
-            return set()
-        if self.is_busy():
-            raise self._busy()
-        try:
-            earlier = _Versioned.model_validate_json(file.read_bytes())
-        except ValidationError:
-            return set()  # damaged, and about to be written anew
+                ) from None
+            return EarlierRun(format_version=FORMAT_VERSION)
         self._require_known(earlier.format_version)
-        return {case.case_id for case in earlier.cases}
+        return earlier
 
     def _require_known(self, format_version: int) -> None:
         if format_version > FORMAT_VERSION:
@@ -163,7 +159,7 @@ class RunFolder:
         try:
             lock.acquire(timeout=0.5)  # `is_busy` holds it for a moment
         except filelock.Timeout as error:
-            raise self._busy() from error
+            raise InputError(f"another run is at work in {self.path}; wait for it") from error
         except OSError as error:
             raise InputError(f"cannot write the run folder: {describe(error)}") from error
         try:
@@ -174,9 +170,6 @@ class RunFolder:
         finally:
             shutil.rmtree(self.scratch, ignore_errors=True)
             lock.release()
-
-    def _busy(self) -> InputError:
-        return InputError(f"another run is at work in {self.path}; wait for it")
 
     def is_busy(self) -> bool:
         """Whether a run is at work here now."""
@@ -193,12 +186,15 @@ class RunFolder:
         return filelock.FileLock(self.path / ".tables.lock")
 
 
-class _CaseId(BaseModel):
+class EarlierCase(BaseModel):
     case_id: str
+    tumor_bam: str | None = None
+    normal_bam: str | None = None
 
 
-class _Versioned(BaseModel):
-    """The part of `run.json` that every version has."""
+class EarlierRun(BaseModel):
+    """The part of `run.json` that the next run needs, and that every version has."""
 
     format_version: int
-    cases: list[_CaseId] = []
+    cases: tuple[EarlierCase, ...] = ()
+    read_keys: dict[str, str] = {}

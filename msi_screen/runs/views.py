@@ -8,7 +8,7 @@ from msi_core.labels import Label
 from msi_core.pooling import BagSummary, merge
 from msi_core.tables import is_missing
 from msi_screen.cases import Case, SlideEntry
-from msi_screen.gleason import gleason_score
+from msi_screen.gleason import gleason_score, least_score_of_grade_group
 from msi_screen.next_step import Action, CaseState, NextStep, next_step
 from msi_screen.runs.ledger import Decision, Pick
 from msi_screen.runs.records import ModelCopy, Stored
@@ -77,12 +77,16 @@ class CaseView:
 
     @property
     def decision(self) -> Decision | None:
-        """The latest decision. A request to rescan is met, and lapses, when the slides change."""
+        """The latest decision, unless it was not to sequence and its grounds have changed.
+
+        New slides meet a request to rescan. They also reopen a declined case, as a new flag does.
+        """
         latest = self.decisions[-1] if self.decisions else None
-        if latest and latest.action is Action.RESCAN:
-            same_scans = latest.result_id.split("-")[0] == self.result_id.split("-")[0]
-            return latest if same_scans else None
-        return latest
+        if latest is None or latest.action is Action.SEND:
+            return latest
+        same_scans = latest.result_id.split("-")[0] == self.result_id.split("-")[0]
+        newly_flagged = self.triage is Triage.FLAGGED and latest.triage != Triage.FLAGGED
+        return latest if same_scans and not newly_flagged else None
 
     @property
     def next_step(self) -> NextStep:
@@ -187,9 +191,11 @@ def _strangeness(slide: SlideView, model: ModelCopy) -> str | None:
 
 def _outside_population(case: Case, model: ModelCopy) -> str | None:
     least = model.spec.population.min_gleason
-    written = "; ".join(text for key, text in case.carried.items() if "gleason" in key and text)
-    if least is None or is_missing(written) or written.lower() == "unknown":
-        return None  # Hu et al. kept cases of unknown grade
-    if (gleason_score(written) or 0) >= least:
-        return None
-    return f"the model is validated for Gleason {least} and up, and this case has '{written}'"
+    for column, score_of in ("gleason", gleason_score), ("grade_group", least_score_of_grade_group):
+        written = case.carried.get(column, "")
+        if least is None or is_missing(written) or written.lower() == "unknown":
+            continue
+        if (score_of(written) or 0) >= least:
+            return None
+        return f"the model is validated for Gleason {least} and up, and {column} is '{written}'"
+    return None  # Hu et al. kept cases of unknown grade

@@ -3,14 +3,14 @@
 import logging
 import multiprocessing
 import threading
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
 import distributed
 
-from msi_core.errors import InputError, describe
+from msi_core.errors import InputError, MsiError, describe
 from msi_core.outcomes import Failed
 from msi_core.runtime import Device, count_gpus
 from msi_screen.settings import Cluster, RunSettings
@@ -54,6 +54,8 @@ class ClusterWorkers:
             return future.result()
         except distributed.KilledWorker:
             return Failed("every cluster worker that took it was lost")
+        except CancelledError as error:
+            raise MsiError("the scheduler was lost; run again to go on from here") from error
 
     def close(self) -> None:
         self._open.close()

@@ -59,6 +59,7 @@ def test_a_workbook_reads_as_excel_shows_it(tmp_path):
         ("case_id,mpp\na,1\nb,half\n", "row 3.*not a number"),
         ("case_id,mpp,Case ID\na,1,b\n", "stands twice"),
         ('case_id,mpp\n"a,1\nb,2\n', "never closed"),
+        ('case_id,mpp,note\na,1,"big\nb,2,\nc,3,"small\n', "never closed"),
         ("name,size\na,1\n", "no header row"),
         ("", "no header row"),
         ("case_id\nJosé\n".encode("cp1252"), "not UTF-8"),
@@ -69,7 +70,7 @@ def test_what_is_unclear_is_refused(tmp_path, text, message):
         values(read(tmp_path, text))
 
 
-IDS = st.text("ab =+-@'\",;/\\.%é\n", min_size=1).map(str.strip).filter(bool)
+IDS = st.text("ab =+-@'\",;/\\.%é", min_size=1).map(str.strip).filter(bool)
 
 
 @given(st.lists(IDS, min_size=1, max_size=4))

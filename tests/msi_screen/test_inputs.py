@@ -49,6 +49,23 @@ def test_the_tumour_content_is_that_of_the_sequenced_sample(tmp_path):
     assert [case.tumor_percent for case in sheet(tmp_path, text)] == [60, 8]
 
 
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("#N/A,a.svs,", "no case_id"), ("a,#N/A,", "names no file"), ("a,,B2", "names no file")],
+)
+def test_a_failed_look_up_neither_merges_cases_nor_loses_a_slide(tmp_path, row, message):
+    with pytest.raises(InputError, match=message):
+        sheet(tmp_path, f"case_id,slide,block\na,b.svs,A1\n{row}\n")
+
+
+def test_the_users_column_names_win_and_must_be_there(tmp_path):
+    text = "case_id,Accession,Gleason score\n1,S1,3+3\n1,S2,4+4\n"
+    first, _ = sheet(tmp_path, text, columns={"case_id": "accession"})
+    assert (first.case_id, first.carried) == ("S1", {"sheet_case_id": "1", "gleason": "3+3"})
+    with pytest.raises(InputError, match="no column 'MMR_ICH'"):
+        sheet(tmp_path, text, columns={"outside_result": "MMR_ICH"})
+
+
 def test_all_faults_are_reported_at_once(tmp_path):
     with pytest.raises(InputError, match="has 6 faults") as refusal:
         sheet(

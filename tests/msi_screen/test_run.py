@@ -142,9 +142,8 @@ def test_a_case_near_its_threshold_is_decided_in_float32(home):
 
 
 def test_reads_added_later_are_the_only_new_work(home):
-    from tests.builders.reads import counting_bundle
-
     from ngs_msi.simulation.reads import simulate_pair
+    from tests.builders.reads import counting_bundle
 
     pair = simulate_pair(home, msi=True, name="high")
     header, first, *rest = SHEET.splitlines()
@@ -163,6 +162,9 @@ def test_reads_added_later_are_the_only_new_work(home):
         "repeat_or_ihc",
     )
     assert read_rows(home / "run/ngs.csv", "case_id")["high"]["synthetic"] == "True"
+    pair.tumor.unlink()
+    report = run(home, loci=pair.loci, reads_model=home / "reads-model", max_attempts=1)
+    assert report.worklist.by_id["high"].next_step == "refer" and "gone" in report.notices[0]
 
 
 def test_folders_that_are_busy_newer_or_not_ours_are_refused(home):
@@ -172,9 +174,20 @@ def test_folders_that_are_busy_newer_or_not_ours_are_refused(home):
     for opening in (lambda: run(home), lambda: msi_screen.open_run(home / "run")):
         with pytest.raises(InputError, match="newer msi-screen"):
             opening()
-    (home / "run/run.json").unlink()
+    (home / "run/run.json").write_text("damaged")
+    with pytest.raises(InputError, match="would replace"):
+        msi_screen.run([home / "run/cases.csv"], home / "run")
+    assert run(home, max_attempts=1).reused == 3
+    shutil.rmtree(home / "run/slides")
+    (home / "run/run.json").write_text('{"another": "tool"}')
     with pytest.raises(InputError, match="not a run folder"):
         run(home)
+
+
+def test_adding_mpp_leaves_slides_that_state_their_own(home):
+    stages = {}
+    report = run(home, stages, mpp=0.5)
+    assert stages == {"Scoring slides": 1} and "other than --mpp" in report.notices[0]
 
 
 def test_a_dry_run_finds_faults_and_writes_nothing(home):

@@ -90,7 +90,7 @@ def programme(tmp_path):
         ([scored(-1), FAILED], {"benign": [1]}, "not_flagged"),
         ([scored(-1)], {"benign": [0]}, "incomplete"),
         ([scored(-1)], {"carried": {"gleason": "3+3"}}, "unvalidated"),
-        ([scored(-1)], {"carried": {"gleason_score": "GG1"}}, "unvalidated"),
+        ([scored(-1)], {"carried": {"grade_group": "GG1"}}, "unvalidated"),
         ([scored(-1)], {"carried": {"gleason": "3+4"}}, "not_flagged"),
         ([scored(-1, traits=USUAL | {"red absorption": 0.4})], {}, "unvalidated"),
     ],
@@ -162,6 +162,15 @@ def test_a_request_to_rescan_lapses_with_a_new_scan_and_is_still_on_record(progr
     assert (view.next_step, len(view.decisions)) == ("sequence", 1)
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
         sqlite3.connect(programme.folder.path / LEDGER).execute("DELETE FROM decisions")
+
+
+def test_a_decline_lapses_when_the_case_becomes_flagged(programme):
+    programme.add("a", scored(-1))
+    programme.worklist().decide("a", Action.DECLINE, "Reviewer")
+    programme.add("a", scored(-2))
+    assert programme.worklist().cases[0].decision
+    programme.add("a", scored(2))
+    assert programme.worklist().cases[0].next_step == "sequence"
 
 
 def test_the_tables_and_summary_account_for_every_case_and_keep_text_as_text(programme):

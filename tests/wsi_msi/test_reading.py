@@ -91,6 +91,21 @@ def test_ome_tiff_with_its_own_pixel_size_and_pyramid(tmp_path, axes):
     assert error_from_scene(middle_of(tmp_path / "a.ome.tif")) == 0
 
 
+def test_an_ome_label_is_passed_over_and_a_second_scene_is_refused(tmp_path):
+    def write(*images):
+        with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+            for name, pixels in images:
+                size = {"PhysicalSizeX": 2, "PhysicalSizeY": 2} if name != "label image" else {}
+                file.write(pixels, tile=(256, 256), metadata={"Name": name, **size})
+        return tmp_path / "a.ome.tif"
+
+    scan, label = scene().pixels, np.zeros((1600, 1600, 3), np.uint8)
+    path = write(("label image", label), ("20x", scan), ("5x", scan[::4, ::4]))
+    assert error_from_scene(middle_of(path)) == 0
+    with pytest.raises(InputError, match="holds 2 scans"):
+        middle_of(write(("left", scan), ("right", scan[:700, :500])))
+
+
 @pytest.mark.external
 def test_a_dicom_series_that_openslide_refuses(shared_data):
     twin = middle_of(shared_data / "slides/skin-aperio-20x.svs")
@@ -146,7 +161,7 @@ def test_a_pixel_size_is_never_guessed(tmp_path, stated, message):
 def test_only_the_sheet_overrules_a_plausible_pixel_size(tmp_path):
     path = write_tiff(tmp_path / "a.tif", scene().pixels[:300, :300], 2.0)
     with open_slide(path, SlideHints(fallback_mpp=0.5)) as slide:
-        assert slide.mpp == 2 and "not --mpp" in slide.notes[0]
+        assert slide.mpp == 2
     with open_slide(path, SlideHints(mpp=0.5)) as slide:
         assert slide.mpp == 0.5
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from msi_core.bundle import open_bundle
@@ -113,6 +114,19 @@ def test_what_cannot_be_assessed_has_no_score(score, tmp_path, change, mpp, caus
     result, _ = score(write_tiff(tmp_path / "a.tif", change(scene().pixels), mpp))
     assert (result.status, result.cause, result.bag) == ("not_assessable", cause, None)
     assert result.tissue_unscored == tissue_unscored
+
+
+def test_tissue_that_is_lost_to_ink_or_to_missing_tiles_counts_as_unscored(score, tmp_path):
+    inked = scene().pixels.copy()
+    for x in (350, 850):
+        inked[:, x : x + 250] = np.uint8(inked[:, x : x + 250] * [0.1, 0.55, 0.3])
+    holed = write_tiff(tmp_path / "b.tif", scene().pixels, downsamples=(1, 4))
+    with tifffile.TiffFile(holed, mode="r+") as file:
+        lengths = file.pages[0].tags["TileByteCounts"]
+        lengths.overwrite([0 if i % 6 < 3 else n for i, n in enumerate(lengths.value)])
+    for path in (write_tiff(tmp_path / "a.tif", inked), holed):
+        assert score(path)[0].tissue_unscored
+    assert not score(slide_file(tmp_path / "c.svs"))[0].tissue_unscored
 
 
 def test_scant_tissue_is_scored_and_marked(score, tmp_path):

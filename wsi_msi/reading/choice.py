@@ -8,7 +8,8 @@ from msi_core.errors import InputError, describe
 from wsi_msi.identity import is_dicom
 from wsi_msi.reading.openslide_source import OpenSlideSource
 from wsi_msi.reading.source import Source
-from wsi_msi.reading.tiff_source import NotColourError, TiffSource
+from wsi_msi.reading.tiff_layout import NotColourError
+from wsi_msi.reading.tiff_source import TiffSource
 from wsi_msi.reading.tile_folder_source import TileFolderSource
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import re
 import threading
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import tifffile
 
 from msi_core.errors import InputError
 from wsi_msi.geometry import PixelBox, Rgb
+from wsi_msi.reading import tiff_layout
 from wsi_msi.reading.source import (
     SYNTHETIC_MARK,
     WHITE,
@@ -24,23 +24,15 @@ from wsi_msi.reading.source import (
 
 MAX_SEGMENT_MB = 400
 
-_JPEG, _APERIO_JPEG2000_YCBCR = 7, 33003
-_RGB, _YCBCR = 2, 6
 _RAW_STRIP_ROWS = 32
 _INCOMPLETE = "the file is damaged or truncated: its index of tiles is incomplete"
 # Enough for a row of tiles across a biopsy, or for the strips under one row of our tiles.
 _TILE_CACHE_BYTES, _STRIP_CACHE_BYTES = 64_000_000, 256_000_000
 # Says "not YCbCr". Aperio's RGB tiles lack it, and a decoder would take them for YCbCr.
 _ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
-_MICRONS_PER_RESOLUTION_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
-_MICRONS_PER_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4}
 
 # What tifffile logs about a damaged file, we raise.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
-
-
-class NotColourError(InputError):
-    """A TIFF file whose pixels this reader does not take as 8-bit colour."""
 
 
 class TiffSource:
@@ -52,14 +44,21 @@ class TiffSource:
         except Exception as error:  # a damaged file fails in as many ways as it has fields
             raise InputError(f"the TIFF file is damaged or truncated ({error})") from error
         try:
-            levels = _channel_pages(self._file) or [[page] for page in _level_pages(self._file)]
+            image = (
+                tiff_layout.ome_image(self._file)
+                if self._file.is_ome and self._file.series
+                else None
+            )
+            levels = tiff_layout.channel_pages(self._file, image) or [
+                [page] for page in tiff_layout.level_pages(self._file, image)
+            ]
             turn = threading.Lock()
             self._levels = [_StoredLevel(level, turn) for level in levels]
             pages = [level[0] for level in levels]
             self.header = Header(
                 vendor="aperio" if self._file.is_svs else "generic-tiff",
                 level_sizes=tuple((page.imagewidth, page.imagelength) for page in pages),
-                mpp=_stated_mpp(self._file, pages[0]),
+                mpp=tiff_layout.stated_mpp(self._file, pages[0], image),
                 icc_profile=pages[0].iccprofile,
                 synthetic=SYNTHETIC_MARK in pages[0].description,
             )
@@ -140,7 +139,11 @@ class _StoredLevel:
         try:
             if self._raw:
                 return np.frombuffer(data, np.uint8).reshape(-1, self._width, page.samplesperpixel)
-            if page.compression == _JPEG and page.samplesperpixel == 3 and self._planes == 1:
+            if (
+                page.compression == tiff_layout.JPEG
+                and page.samplesperpixel == 3
+                and self._planes == 1
+            ):
                 return _decode_jpeg(data, page)
             pixels: Rgb = page.decode(data, index, jpegtables=page.jpegtables)[0][0]
         except (ValueError, RuntimeError, IndexError) as error:
@@ -150,82 +153,7 @@ class _StoredLevel:
 
 def _decode_jpeg(data: bytes, page: Any) -> Rgb:
     """Strictly, as OpenSlide does: most decoders paint over damage and say nothing."""
-    marker = _ADOBE_RGB_MARKER if page.photometric == _RGB else b""
+    marker = _ADOBE_RGB_MARKER if page.photometric == tiff_layout.RGB else b""
     tables = page.jpegtables[2:-2] if page.jpegtables else b""
     pixels: Rgb = simplejpeg.decode_jpeg(data[:2] + marker + tables + data[2:], strict=True)
     return pixels
-
-
-def _channel_pages(file: Any) -> list[list[Any]]:
-    """Each level's red, green and blue pages, where OME-TIFF keeps them apart."""
-    if not file.is_ome or not file.series:
-        return []
-    series = file.series[0]
-    if series.axes != "CYX" or series.shape[0] != 3 or series.dtype != np.uint8:
-        return []
-    return [[page.aspage() for page in level.pages] for level in series.levels]
-
-
-def _level_pages(file: Any) -> list[Any]:
-    """The full image and its reductions, but never a label or macro image."""
-    if not len(file.pages):
-        raise InputError("the file is damaged or truncated: it holds no image; copy it again")
-    full = file.pages.first
-    if full.subifds:
-        reductions = list(full.pages)
-    else:
-        reductions = [
-            page
-            for page in file.pages[1:]
-            if page.is_tiled
-            and (file.is_svs or page.is_reduced)
-            and not re.search(r"(^|\n)\s*(label|macro)", page.description, re.IGNORECASE)
-        ]
-    if not _is_colour(full):
-        raise NotColourError(
-            "not an 8-bit colour image, so not a brightfield scan that can be read "
-            f"(channels: {full.samplesperpixel}, bits: {full.bitspersample})"
-        )
-    usable = [p for p in reductions if _is_colour(p) and not (file.is_svs and _has_holes(p, full))]
-    return [full, *sorted(usable, key=lambda page: -page.imagewidth)]
-
-
-def _has_holes(reduced: Any, full: Any) -> bool:
-    """Some Aperio software leaves out reduced tiles over tissue, which would pass for glass."""
-    stored = np.array(reduced.databytecounts) > 0
-    if stored.all() or not full.is_tiled or len(stored) != np.prod(reduced.chunked):
-        return False
-    rows, columns = np.divmod(np.flatnonzero(full.databytecounts), full.chunked[1])
-    scale = reduced.imagewidth / full.imagewidth
-    rows = ((rows + 0.5) * full.tilelength * scale / reduced.tilelength).astype(int)
-    columns = ((columns + 0.5) * full.tilewidth * scale / reduced.tilewidth).astype(int)
-    over_pixels = np.ravel_multi_index((rows, columns), reduced.chunked[:2], mode="clip")
-    return not stored[over_pixels].all()
-
-
-def _is_colour(page: Any) -> bool:
-    rgb = page.photometric == _RGB and page.compression != _APERIO_JPEG2000_YCBCR
-    decoded_to_rgb = page.photometric == _YCBCR and page.compression == _JPEG
-    return (rgb or decoded_to_rgb) and page.dtype == np.uint8 and page.samplesperpixel in (3, 4)
-
-
-def _stated_mpp(file: Any, page: Any) -> tuple[float, float] | None:
-    if file.is_svs:
-        stated = re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)
-        return (float(stated[1].replace(",", ".")),) * 2 if stated else None
-    if file.is_ome:
-        from xml.etree import ElementTree
-
-        pixels = ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels")
-        sizes = {} if pixels is None else pixels.attrib
-        across, down = (
-            float(sizes.get(f"PhysicalSize{axis}", 0))
-            * _MICRONS_PER_OME_UNIT.get(sizes.get(f"PhysicalSize{axis}Unit", "µm"), 0)
-            for axis in "XY"
-        )
-        if across and down:
-            return across, down
-    microns = _MICRONS_PER_RESOLUTION_UNIT.get(page.resolutionunit)
-    if microns and "XResolution" in page.tags and all(page.resolution):
-        return microns / page.resolution[0], microns / page.resolution[1]
-    return None
