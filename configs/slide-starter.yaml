@@ -1,6 +1,6 @@
 # The recipe of the shipped starter model; models/starter/README.md gives its data and figures.
 description: >-
-  Trained on colorectal tumour tiles of 255 TCGA patients; not validated on prostate
+  Trained on colorectal tumour tiles from TCGA; not validated on prostate
   or on whole slides.
 preprocessing:
   tile_px: 224
@@ -21,10 +21,10 @@ training_bag: 8  # few, so that a patient's tile count says little
 tile_loss: 4
 adjust_for: site
 loop:
-  epochs: 40
+  epochs: 60
   batch: 16
-  learning_rate: 0.004
-  weight_decay: 0.02
+  learning_rate: 0.006
+  weight_decay: 0.015
   schedule: cosine
   patience: null
   device: cpu

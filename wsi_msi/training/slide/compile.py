@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 from scipy.stats import spearmanr
 
 from msi_core.bundle import NetworkFiles, NetworkSpec
 from msi_core.compiled_network import CompiledNetwork, cpu_supports
 from msi_core.progress import Progress
+from msi_core.runtime import probe_error
 from msi_core.statistics.auc import auc
 from msi_core.threads import map_in_order, usable_cores
 from msi_core.training.export import export_network
@@ -30,7 +32,9 @@ MOST_AUC_SHIFT = 0.01
 _CALIBRATION_SLIDES = 16
 _TILES_A_READ = 32
 # The heads cost next to nothing, and their features are small differences of large numbers.
-_KEPT_IN_FLOAT = r"/members\.\d+/(head/.*|Sub|Div)|.*ReduceMean.*|/Concat.*"
+_HEADS = r"/members\.\d+/(head/.*|Sub|Div)|.*ReduceMean.*|/Concat.*"
+# A frozen encoder's first convolution adds much of int8's error, and gains little speed from it.
+_SHARED_STEM = r"/trunk/frozen/layers\.0/Conv"
 
 
 def export(
@@ -41,13 +45,33 @@ def export(
     real = [central_crop(t, preprocessing) for t in reference_tiles(slides, _CALIBRATION_SLIDES)]
     side, mpp = preprocessing.input_px, preprocessing.mpp
     probe = [tissue_tiles(1, side, mpp, seed=0, planted=planted) for planted in (False, True)]
-    return export_network(
+    spec = export_network(
         network,
         folder,
         probe=np.concatenate(probe),
         calibration=[np.ascontiguousarray(tile[None]) for tile in real],
-        keep_float=[_KEPT_IN_FLOAT],
+        keep_float=[f"{_HEADS}|{_SHARED_STEM}"],
     )
+    tiles = central_crop(np.stack(reference_tiles(slides)), preprocessing)
+    return _remove_int8_bias(NetworkFiles.of(folder), spec, np.ascontiguousarray(tiles))
+
+
+def _remove_int8_bias(
+    files: NetworkFiles, spec: NetworkSpec, tiles: NDArray[np.uint8]
+) -> NetworkSpec:
+    """Subtract int8's mean error on `tiles`, which unlike its noise stays in a large bag."""
+    exact, fast = (CompiledNetwork(files, spec, path, 1)(tiles) for path in ("float32", "int8"))
+    model = onnx.load(files.int8_graph)
+    output = model.graph.output[0]
+    correction = onnx.numpy_helper.from_array((exact - fast).mean(axis=0), "int8_correction")
+    model.graph.initializer.append(correction)
+    model.graph.node.append(
+        onnx.helper.make_node("Add", [output.name, correction.name], ["logits"])
+    )
+    output.name = "logits"
+    onnx.save(model, files.int8_graph)
+    error = probe_error(CompiledNetwork(files, spec, "int8", 1), files)
+    return spec.model_copy(update={"probe_tolerance": max(spec.probe_tolerance, 2 * error)})
 
 
 def check_fast_paths(

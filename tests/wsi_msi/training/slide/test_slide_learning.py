@@ -6,6 +6,8 @@ import safetensors.torch
 import timm
 import torch
 
+from msi_core.bundle import NetworkFiles
+from msi_core.compiled_network import CompiledNetwork
 from msi_core.errors import InputError
 from msi_core.progress import silent
 from tests.builders.training_cohorts import cached_slide, tiny_recipe
@@ -13,7 +15,7 @@ from wsi_msi.model import SlideModel
 from wsi_msi.synthetic.tissue import tissue_tiles
 from wsi_msi.training.slide.augment import augment
 from wsi_msi.training.slide.bags import TrainingCase
-from wsi_msi.training.slide.compile import is_close_enough, measure_agreement
+from wsi_msi.training.slide.compile import export, is_close_enough, measure_agreement
 from wsi_msi.training.slide.ensemble import Ensemble
 from wsi_msi.training.slide.feeds import PixelFeed
 from wsi_msi.training.slide.folding import folded_batch_norms
@@ -192,6 +194,17 @@ def test_first_weights_come_from_the_starter_or_a_safetensors_file(tmp_path):
         recipe = tiny_recipe({"weights": weights})
         with pytest.raises(InputError, match="weights"):
             initial_network(model_of(recipe), recipe)
+
+
+def test_int8_is_right_on_average(tmp_path):
+    recipe = tiny_recipe()
+    network = initial_network(model_of(recipe), recipe)
+    cases = [case(tmp_path, n, n == 0, tiles=4) for n in range(2)]
+    spec = export(network, recipe.preprocessing, cases, tmp_path)
+    tiles = np.concatenate([own.slides[0].read(np.arange(4)) for own in cases])
+    fast = CompiledNetwork(NetworkFiles.of(tmp_path), spec, "int8", 1)(tiles)
+    errors = fast - network(torch.tensor(tiles)).detach().numpy()
+    assert abs(errors.mean(axis=0)).max() < 0.01 * errors.std()
 
 
 def test_a_fast_path_must_keep_logits_ranks_and_auc():
