@@ -108,7 +108,7 @@ def _doubt(
     settings: ReadSettings,
 ) -> str | None:
     ratio = test.stutter.cautious_ratio
-    if 1 / ratio > settings.max_normal_stutter_ratio:
+    if 1 / min(ratio, test.stutter.any_length_ratio) > settings.max_normal_stutter_ratio:
         return (
             "the normal has far more PCR stutter than the tumour, as with unlike libraries, "
             "unmarked duplicates or swapped files"

@@ -32,6 +32,8 @@ class Stutter:
     """The sample's odds over its control's."""
     pooled_ratio: float = 1.0
     """The same, were none of it instability."""
+    any_length_ratio: float = 1.0
+    """The same over all other lengths. It falls first when the control is the unstable one."""
 
     @property
     def cautious_ratio(self) -> float:
@@ -70,9 +72,7 @@ def measure_stutter(comparisons: Sequence[Comparison]) -> Stutter:
     off = reads - on  # all have axes (sample or control, locus)
     if len(counts) < _MIN_LOCI or next_to.sum() < _MIN_SLIPPED_READS:
         return Stutter()
-    # Mantel and Haenszel's odds ratio, kept finite, of single slips: stutter's usual kind.
-    more_in_sample, more_in_control = 0.5 + (next_to * on[::-1]) @ (1 / (on + next_to).sum(axis=0))
-    ratio = pooled_ratio = float(more_in_sample / more_in_control)
+    ratio = pooled_ratio = _odds_ratio(next_to, on)  # single slips are stutter's usual kind
     if ratio > 1:
         step = 1 + len(counts) // _MAX_LOCI
         is_homopolymer = np.array(units_bp[::step]) == 1
@@ -81,7 +81,15 @@ def measure_stutter(comparisons: Sequence[Comparison]) -> Stutter:
     percent, control_percent = 100 * np.average(
         [_with_odds(control_shares, ratio), control_shares], axis=1, weights=reads[1]
     )
-    return Stutter(float(percent), float(control_percent), ratio, pooled_ratio)
+    return Stutter(
+        float(percent), float(control_percent), ratio, pooled_ratio, _odds_ratio(off, on)
+    )
+
+
+def _odds_ratio(off: Counts, on: Counts) -> float:
+    """Mantel and Haenszel's, kept finite."""
+    more_in_sample, more_in_control = 0.5 + (off * on[::-1]) @ (1 / (on + off).sum(axis=0).clip(1))
+    return float(more_in_sample / more_in_control)
 
 
 def _tally(lengths: Lengths, allele: int, unit_bp: int) -> tuple[int, int, int]:
