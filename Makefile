@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
+NPM := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/npm
 # Two test processes with one thread each are faster than one with two.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
-.PHONY: install demo lint test test-external test-wheel bench
+.PHONY: install demo lint test test-external bench
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) --editable .
+	$(BIN)/python -m compileall -q msi_core msi_screen ngs_msi wsi_msi
 	touch $@
 
 .venv/development: pyproject.toml requirements.lock
@@ -21,7 +23,12 @@ install: .venv/installed
 demo: install
 	$(BIN)/msi-screen demo
 
-lint: .venv/development
+node_modules/installed: package-lock.json .venv/development
+	$(NPM) ci --no-audit --no-fund
+	touch $@
+
+lint: .venv/development node_modules/installed
+	$(NPM) run --silent lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -30,7 +37,7 @@ lint: .venv/development
 test: lint
 	$(PYTEST) -m 'not external'
 
-test-external: .venv/development
+test-external: .venv/development node_modules/installed
 	$(BIN)/msi-screen models get mimsi
 	$(PYTEST) -m external
 

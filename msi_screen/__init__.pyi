@@ -1,8 +1,17 @@
 from .confirmation import confirm as confirm
 from .confirmation import confirm_cases as confirm_cases
+from .demonstration.flow import demo as demo
+from .evaluation.command import evaluate as evaluate
+from .exports.export import export_run as export_run
+from .next_step import Action as Action
 from .orchestrator import run as run
 from .rehearsal import dry_run as dry_run
+from .review.server import ReviewServer as ReviewServer
+from .runs.tables import write_tables as write_tables
 from .runs.worklist import open_run as open_run
 from .segmentation import segment as segment
 from .settings import RunSettings as RunSettings
 from .sheet import read_sheet as read_sheet
+from .slide_training.calibrate import calibrate as calibrate
+from .slide_training.recipe import load_recipe as load_recipe
+from .slide_training.train import train_slide as train_slide

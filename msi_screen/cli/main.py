@@ -1,17 +1,18 @@
 """The `msi-screen` program: gathers the commands, and turns errors into messages."""
 
 import importlib
-import pkgutil
 import sys
 
-import msi_screen.cli
 from msi_core.errors import InputError, MsiError, describe
 from msi_screen.cli.app import REFUSED, SOME_INPUT_FAILED, app
 from msi_screen.cli.terminal import errors
 
-for _module in pkgutil.iter_modules(msi_screen.cli.__path__):
-    if _module.name not in ("main", "run_report"):
-        importlib.import_module(f"msi_screen.cli.{_module.name}")
+# Importing a module adds its commands. This is their order in --help.
+for _name in (
+    *("screening", "review", "export", "confirm", "calibrate", "evaluate", "demo", "models"),
+    *("train_slide", "train_segmenter", "train_ngs", "study_slides", "study_reads"),
+):
+    importlib.import_module(f"msi_screen.cli.{_name}")
 
 
 def main() -> None:
