@@ -1,14 +1,18 @@
-"""A case and its slides, as the user described them."""
+"""A case and its slides, as the user described them.
+
+They are slotted dataclasses, at half a `Record`'s size, since a run holds an archive of them.
+"""
 
 from pathlib import Path
 
 from pydantic import Field
+from pydantic.dataclasses import dataclass
 
 from msi_core.labels import Label
-from msi_core.records import Record
 
 
-class SlideEntry(Record):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SlideEntry:
     """A slide, or a folder of ready tiles."""
 
     slide_id: str
@@ -22,7 +26,8 @@ class SlideEntry(Record):
     """The other columns of its row, such as `scanner`."""
 
 
-class Case(Record):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
     """One specimen of one patient: what is ranked, sequenced and reviewed."""
 
     case_id: str

@@ -17,6 +17,7 @@ from ngs_msi.training.mimsi import LICENCE_NOTICE, get_mimsi
 
 RUN = "run"
 
+_MODEL = "synthetic-model"
 _NOTE = "SYNTHETIC.txt"
 _CAPACITY, _AUDIT_SHARE = 3, 0.3
 
@@ -41,24 +42,24 @@ def demo(
         get_mimsi()
 
     tell("1/4 Training a model on synthetic slides with a planted pattern.")
-    if not (home / "model").exists():
+    if not (home / _MODEL).exists():
         training = cohort.training_slides()
         cohort.write_slides(home, training, "Drawing training slides", progress)
         sheet = cohort.write_sheet(home / "training.csv", training, labelled=True)
         recipe = load_recipe("quick", description="It was trained on synthetic slides.")
-        train_slide(sheet, home / "model", recipe, progress=progress, tell=tell)
+        train_slide(sheet, home / _MODEL, recipe, progress=progress, tell=tell)
 
     tell(f"2/4 Screening new cases, with capacity to sequence {_CAPACITY} and a small audit.")
     slides = cohort.screening_slides()
     cohort.write_slides(home, slides, "Drawing new slides", progress)
     sheet = cohort.write_sheet(home / "cases.csv", slides)
     settings = RunSettings(
-        model=home / "model", reads_model=reads_model, capacity=_CAPACITY, audit_share=_AUDIT_SHARE
+        model=home / _MODEL, reads_model=reads_model, capacity=_CAPACITY, audit_share=_AUDIT_SHARE
     )
     cases = run([sheet], home / RUN, settings, progress=progress).worklist.cases
     picked = [view.case.case_id for view in cases if view.next_step is NextStep.SEQUENCE]
     if not picked:
-        raise MsiError(f"no case was picked; see {home / 'model' / 'report.html'}")
+        raise MsiError(f"no case was picked; see {home / _MODEL / 'report.html'}")
 
     tell(f"3/4 Simulating tumour and normal reads for {', '.join(picked)}.")
     (home / "reads").mkdir(exist_ok=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic
+from typing import Any, Generic, NamedTuple
 
 import filelock
 from pydantic import BaseModel, ValidationError
@@ -135,8 +135,9 @@ class RunFolder:
         if self.path.is_file():
             raise InputError(f"{self.path} is a file; name a folder with --out")
         try:
-            earlier = EarlierRun.model_validate_json((self.path / MANIFEST).read_bytes())
-        except (FileNotFoundError, ValidationError):
+            content = json.loads((self.path / MANIFEST).read_bytes(), object_hook=_slim_case)
+            earlier = EarlierRun.model_validate(content)
+        except (FileNotFoundError, ValueError):
             ours = (MANIFEST, *DERIVED, "slides", "reads", "history")
             taken = [name for name in ours if (self.path / name).exists()]
             # A stored result shows that the folder is ours, and only its manifest is lost.
@@ -186,10 +187,15 @@ class RunFolder:
         return filelock.FileLock(self.path / ".tables.lock")
 
 
-class EarlierCase(BaseModel):
+class EarlierCase(NamedTuple):
     case_id: str
-    tumor_bam: str | None = None
-    normal_bam: str | None = None
+    tumor_bam: str | None
+    normal_bam: str | None
+
+
+def _slim_case(values: dict[str, Any]) -> object:
+    """Drops the rest of each case as it is parsed, or an archive's would all be held at once."""
+    return tuple(map(values.get, EarlierCase._fields)) if "patient_id" in values else values
 
 
 class EarlierRun(BaseModel):

@@ -1,6 +1,6 @@
 """Joins a finished run to a sheet of labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msi_core.errors import InputError
@@ -86,13 +86,12 @@ def _read_labels(labels: Path, worklist: Worklist) -> list[Case]:
 
 def _with_label(case: Case, known: Case | None) -> Case:
     if known is None:
-        return case.model_copy(update={"label": None})
+        return replace(case, label=None)
     names_patient = known.patient_id != known.case_id
-    return case.model_copy(
-        update={
-            "label": known.label,
-            "patient_id": known.patient_id if names_patient else case.patient_id,
-            "tumor_percent": known.tumor_percent or case.tumor_percent,
-            "carried": case.carried | {key: text for key, text in known.carried.items() if text},
-        }
+    return replace(
+        case,
+        label=known.label,
+        patient_id=known.patient_id if names_patient else case.patient_id,
+        tumor_percent=known.tumor_percent or case.tumor_percent,
+        carried=case.carried | {key: text for key, text in known.carried.items() if text},
     )

@@ -1,6 +1,7 @@
 """Tables of cases and their scores, in the form that `evaluate` reads."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from msi_core.tables import write_table
@@ -33,6 +34,6 @@ def one_id_a_patient(cases: Sequence[Case], linked: Sequence[object]) -> list[Ca
     """The cases, where those with the same entry in `linked` share one patient ID."""
     first: dict[object, str] = {}
     return [
-        case.model_copy(update={"patient_id": first.setdefault(key, case.patient_id)})
+        replace(case, patient_id=first.setdefault(key, case.patient_id))
         for case, key in zip(cases, linked, strict=True)
     ]
