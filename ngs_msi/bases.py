@@ -15,6 +15,8 @@ _READS = 48  # enough to see both alleles of a SNP
 _MIN_SNP_DEPTH = 12
 _CLEAR_SHARE = 0.3  # an allele that is certainly there
 _PRESENT_SHARE = 0.15
+_FAINT_READS = 3
+_VARIABLE_BELOW = 0.96  # the commonest base's share in both samples together
 _MAX_UNIT_BP = 6
 _MIN_REPEAT_IDENTITY = 0.75  # leaves room for a SNP inside a short repeat
 _BASES = np.frombuffer(b"ACGT", np.uint8)[:, None, None]
@@ -58,11 +60,14 @@ def repeat_unit_bp(pileup: Pileup, locus: Locus) -> int | None:
 
 
 def compare_snps(tumor: Pileup, normal: Pileup) -> Counter[str]:
-    """Count flanking sites: heterozygous in `both`, or with an allele in one sample alone."""
+    """Count flanking sites: heterozygous in `both`, or with an allele in only one sample.
+
+    Such an allele is clear (`tumor_only`) or in a minority of reads (`tumor_faint`).
+    """
     both = np.stack([tumor, normal])  # (sample, base, position)
     depth = both.sum(axis=1)
     usable = (depth.min(axis=0) >= _MIN_SNP_DEPTH) & (
-        both.sum(axis=0).max(axis=0) < 0.9 * depth.sum(axis=0)
+        both.sum(axis=0).max(axis=0) < _VARIABLE_BELOW * depth.sum(axis=0)
     )
     usable[_FLANK_BP - ANCHOR_BP : ANCHOR_BP - _FLANK_BP] = False  # gaps shift bases there
     sites: Counter[str] = Counter()
@@ -70,5 +75,12 @@ def compare_snps(tumor: Pileup, normal: Pileup) -> Counter[str]:
         in_tumor, in_normal = both[:, :, position] / depth[:, position, None]
         sites["tumor_only"] += bool(np.any((in_tumor >= _CLEAR_SHARE) & (in_normal == 0)))
         sites["normal_only"] += bool(np.any((in_normal >= _CLEAR_SHARE) & (in_tumor == 0)))
+        for name, own, other in (
+            ("tumor_faint", tumor, in_normal),
+            ("normal_faint", normal, in_tumor),
+        ):
+            reads = own[:, position]
+            is_faint = (reads >= _FAINT_READS) & (reads < _CLEAR_SHARE * reads.sum()) & (other == 0)
+            sites[name] |= bool(is_faint.any())  # once a locus, as errors come in runs
         sites["both"] += int(np.sum(np.minimum(in_tumor, in_normal) >= _PRESENT_SHARE)) >= 2
     return sites

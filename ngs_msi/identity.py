@@ -10,6 +10,7 @@ from ngs_msi.stutter import Lengths, germline_alleles
 _SAME_READS_SHARE = 0.98
 _MIN_SNPS = 3  # alleles private to each sample, before the two are taken for two people
 _CONFIRMING_SNPS = 8
+_MIN_FAINT_SNPS = 4
 _ALLELE_SHARE = 0.25
 _MIN_SWAPPED_PERCENT = 2.0
 _ADVICE = "Check the sample sheet, and give this patient's own normal"
@@ -17,7 +18,7 @@ _ADVICE = "Check the sample sheet, and give this patient's own normal"
 
 def check_identity(pair: PairReads, test: LengthTest) -> NotAssessable | None:
     """The first reason why this normal cannot serve for this tumour, if there is one."""
-    return _same_reads(pair) or _unrelated(pair, test) or _swapped(test)
+    return _same_reads(pair) or _unrelated(pair, test) or _pooled(pair) or _swapped(test)
 
 
 def _same_reads(pair: PairReads) -> NotAssessable | None:
@@ -42,6 +43,23 @@ def _unrelated(pair: PairReads, test: LengthTest) -> NotAssessable | None:
     return NotAssessable(
         "unrelated_normal",
         f"The normal is unrelated to the tumour, not this patient's: {evidence}. {_ADVICE}.",
+    )
+
+
+def _pooled(pair: PairReads) -> NotAssessable | None:
+    """One person has an allele in none, half or all of the reads; a pool, in any share.
+
+    Sequencing errors give faint alleles too, but to both samples, and never clear ones.
+    """
+    faint, both = pair.snps["normal_faint"], pair.snps["both"]
+    clear = pair.snps["tumor_only"] + pair.snps["normal_only"]
+    has_many_faint = faint >= max(_MIN_FAINT_SNPS, (both + clear) / 4, 5 * pair.snps["tumor_faint"])
+    if not has_many_faint or clear < max(_MIN_SNPS, both / 10):
+        return None
+    return NotAssessable(
+        "pooled_normal",
+        f"The normal looks pooled from unrelated people, or swapped: at {faint} sites a minority "
+        f"of its reads has an allele that the tumour lacks. {_ADVICE}.",
     )
 
 

@@ -4,6 +4,7 @@ import csv
 import re
 
 import numpy as np
+import pysam
 import pytest
 from PIL import Image
 
@@ -188,3 +189,12 @@ def test_covered_loci_past_the_limit(lab, call, monkeypatch):
     monkeypatch.setattr(pairing, "MAX_COVERED_LOCI", 5)
     with pytest.raises(InputError, match="more than 5 of the loci"):
         call(lab.msi)
+
+
+def test_a_pooled_normal(lab, call, tmp_path):
+    pool = str(tmp_path / "pool.bam")
+    pysam.merge(pool, *(str(lab.sequence(patient=n, depth=25)) for n in range(10, 18)))
+    pysam.index(pool)
+    result = call(lab.stable, tmp_path / "pool.bam")
+    assert (result.call, result.score) == ("not_assessable", None)
+    assert "pooled" in result.reason
