@@ -40,7 +40,8 @@ class Study:
 
     @property
     def columns(self) -> list[str]:
-        return list(self.rows[0])
+        """Headings for a reader."""
+        return [key.replace("_", " ").replace("auc", "AUC") for key in self.rows[0]]
 
     @property
     def cells(self) -> Sequence[Sequence[object]]:
