@@ -64,9 +64,7 @@ def test_tissue_is_found_at_any_strength_under_any_lamp(segmenter, strength, gla
     rgb, truth = overview(strength=strength, glass=glass)
     mask = segmenter.segment(rgb)
     assert dice(mask == Region.TISSUE, truth == 1) > 0.97
-    # The outermost pixels of very dense tissue can pass for a thin stroke; the model card says so.
-    rim = cv2.morphologyEx(truth, cv2.MORPH_GRADIENT, np.ones((13, 13), np.uint8)) > 0
-    assert (mask[~rim] == Region.MARKER).mean() < 0.001
+    assert (mask == Region.MARKER).mean() < 0.001
 
 
 @pytest.mark.parametrize("width", [10, 70])
@@ -78,7 +76,10 @@ def test_ink_is_marker_on_glass_and_on_tissue(segmenter, colour, width):
     for under in (0, 1):
         assert (mask[stroke & (truth == under)] == Region.MARKER).mean() > 0.95
     away = cv2.dilate(stroke.astype(np.uint8), np.ones((9, 9), np.uint8)) == 0
-    assert (mask[away & (truth == 1)] == Region.TISSUE).mean() > 0.99
+    assert (mask[away & (truth == 1)] == Region.MARKER).mean() < 0.001
+    # Logits come at half size, so the outermost pixel of tissue may go either way.
+    inside = cv2.erode(truth, np.ones((3, 3), np.uint8)) == 1
+    assert (mask[away & inside] == Region.TISSUE).mean() > 0.999
 
 
 @pytest.mark.parametrize("padding", [0, 255])

@@ -8,22 +8,28 @@ from wsi_msi.training.segmenter.images import (
     UNLABELLED,
     Example,
     Flags,
+    Floats,
     Scene,
     blur,
     clouds,
     log_uniform,
     tint,
 )
+from wsi_msi.training.segmenter.ink import draw_stroke
 
 
 def restain(scene: Scene, strength: float, rng: np.random.Generator) -> None:
-    """Change the stain's strength, saturation and hue, as another lab or scanner would."""
+    """Change the stain's strength, saturation and hue, as another lab or scanner would.
+
+    Real ink changes far less. Black ink is often purplish, and would take the colour of nuclei.
+    """
     grey = np.full((3, 3), 1 / 3)
     saturation = grey + log_uniform(0.7, 1.4, rng) * (np.eye(3) - grey)
     balance = np.diag([log_uniform(0.6, 1.3, rng), 1, log_uniform(0.75, 1.2, rng)])
-    scene.density = np.asarray(
-        cv2.transform(scene.density, strength * balance @ saturation), np.float32
-    )
+    change = balance @ saturation
+    if (scene.mask == Region.MARKER).any():
+        change = 0.3 * change + 0.7 * np.eye(3)
+    scene.density = np.asarray(cv2.transform(scene.density, strength * change), np.float32)
     # Asking for tissue that has faded out of sight would teach the network to invent it.
     green = scene.density[..., 1]
     grain = cv2.blur(np.abs(green - cv2.blur(green, (5, 5))), (13, 13))
@@ -50,19 +56,63 @@ def add_haze(scene: Scene, rng: np.random.Generator) -> None:
     scene.density += glare + tint(amount, np.array([rng.uniform(-0.3, 1), 1, rng.uniform(0.2, 1)]))
 
 
-def add_blood(scene: Scene, rng: np.random.Generator) -> None:
-    """Redden ragged patches. Unlike red ink, blood keeps to the tissue and takes on its grain."""
+def cut_to_core(scene: Scene, rng: np.random.Generator) -> None:
+    """Keep only a strip of the tissue, which like a needle core has the shape of a stroke."""
     shape = scene.mask.shape
-    patches = clouds(shape, log_uniform(15, 70, rng), rng) + 0.45 * clouds(shape, 4, rng)
-    share = np.clip((patches - rng.uniform(-0.3, 1.0)) * rng.uniform(1, 4), 0, 1)
-    share *= scene.mask == Region.TISSUE
-    grain = np.exp(log_uniform(0.05, 0.25, rng) * clouds(shape, 1.7, rng))
-    amount = np.minimum(scene.density[..., 1], 1.2) * grain * rng.uniform(1.2, 2.4)
+    strip = blur(draw_stroke(shape, log_uniform(14, 90, rng), rng), 2.5)
+    ragged = clouds(shape, log_uniform(3, 12, rng), rng) * rng.uniform(0, 0.15)
+    kept = (strip > 0.1) & (strip + ragged > 0.5)
+    scene.density *= tint(blur(kept.astype(np.float32), rng.uniform(0.3, 0.8)), np.ones(3))
+    scene.mask[~kept] = Region.BACKGROUND
+
+
+def _part_of_tissue(scene: Scene, rng: np.random.Generator) -> Floats:
+    """The share, 0 to 1, of ragged patches, of a winding band, of the surface, or of all of it."""
+    shape, tissue = scene.mask.shape, scene.mask == Region.TISSUE
+    form = rng.choice(["patches", "band", "surface", "all"], p=[0.45, 0.2, 0.15, 0.2])
+    if form == "patches":
+        depth = clouds(shape, log_uniform(15, 70, rng), rng) - rng.uniform(-0.3, 1.0)
+    elif form == "band":
+        depth = 3 * (rng.uniform(0.2, 0.6) - np.abs(clouds(shape, log_uniform(40, 90, rng), rng)))
+    elif form == "surface":
+        from_glass_px = cv2.distanceTransform(tissue.astype(np.uint8), cv2.DIST_L2, 3)
+        depth = 2 - 2 * np.minimum(from_glass_px / np.float32(log_uniform(6, 40, rng)), 2)
+    else:
+        depth = np.full(shape, 2, np.float32)
+    depth += rng.uniform(0.1, 0.45) * clouds(shape, 4, rng)
+    return np.asarray(np.clip(depth * rng.uniform(1, 4), 0, 1) * tissue, np.float32)
+
+
+def _dye(scene: Scene, absorbance: list[float], darkness: float, rng: np.random.Generator) -> None:
+    """Restain part of the tissue. Unlike ink, a stain keeps to the tissue and shows its grain."""
+    share = _part_of_tissue(scene, rng)
+    if not share.any():
+        return
+    green = np.maximum(scene.density[..., 1], 0)
+    usual = max(float(np.percentile(green[share > 0], 60)), 0.15)
+    # Packed cells fill the gaps of looser tissue, so its pattern is flattened, but lumina stay.
+    pattern = np.minimum(green / usual, 1.6) ** rng.uniform(0.4, 1)
+    grain = clouds(green.shape, rng.uniform(1.2, 2.5), rng) * log_uniform(0.03, 0.2, rng)
+    scene.density *= tint(1 - share, np.ones(3))
+    scene.density += tint(darkness * pattern * np.exp(grain) * share, np.array(absorbance))
+
+
+def add_dense_cells(scene: Scene, rng: np.random.Generator) -> None:
+    """Turn tissue dark purple, as packed tumour, lymphocytes and epidermis are."""
+    red = rng.uniform(0.42, 0.9)
+    _dye(scene, [red, 1, rng.uniform(0.3, 0.68)], rng.uniform(0.8, 2.0), rng)
+
+
+def add_dab(scene: Scene, rng: np.random.Generator) -> None:
+    """Turn tissue brown. IHC must reach the stain check as tissue to be refused for its stain."""
+    _dye(scene, [rng.uniform(0.55, 0.85), 1, rng.uniform(1.05, 1.35)], rng.uniform(0.6, 1.7), rng)
+
+
+def add_blood(scene: Scene, rng: np.random.Generator) -> None:
+    """Turn tissue red."""
     # From the vivid pink of a colour-corrected scan to the dull red of an uncorrected one.
     dullness = rng.uniform(-0.03, 0.36)
-    blood = np.array([dullness, 1, dullness + rng.uniform(0.35, 0.6)])
-    scene.density *= tint(1 - share, np.ones(3))
-    scene.density += tint(amount * share, blood)
+    _dye(scene, [dullness, 1, dullness + rng.uniform(0.35, 0.6)], rng.uniform(0.8, 1.9), rng)
 
 
 def add_fat(scene: Scene, rng: np.random.Generator) -> None:

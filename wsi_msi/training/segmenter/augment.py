@@ -13,6 +13,7 @@ from wsi_msi.training.segmenter.images import (
     Example,
     Floats,
     Pixels,
+    Place,
     Scene,
     blood_red,
     blur,
@@ -25,15 +26,16 @@ from wsi_msi.training.segmenter.images import (
 
 # Red gets the most practice: it is the ink that looks like eosin and blood.
 INK_SHARES = {
-    "black": 0.2,
-    "blue": 0.16,
-    "green": 0.2,
-    "red": 0.36,
+    "black": 0.21,
+    "blue": 0.14,
+    "green": 0.18,
+    "red": 0.4,
     "orange": 0.05,
-    "violet": 0.03,
+    "violet": 0.02,
 }
 _ANCHOR_STEP_PX = 4
-_BLOOD_SHARE = 0.11
+_BLOOD_SHARE = 0.12
+_MISTAKE_SHARE = 0.3
 
 
 def _anchors(example: Example, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -66,15 +68,18 @@ def _blood_anchors(example: Example, rng: np.random.Generator) -> NDArray[np.int
 class CropMaker:
     """An endless supply of crops with varied scale, stain, ink, dirt and scanner."""
 
-    def __init__(self, examples: Sequence[Example], rng: np.random.Generator) -> None:
+    def __init__(
+        self, examples: Sequence[Example], rng: np.random.Generator, mistakes: Sequence[Place] = ()
+    ) -> None:
         self._examples = examples
+        self._mistakes = mistakes
         self._glass = [glass_colour(example.rgb) for example in examples]
         self._anchors = [_anchors(example, rng) for example in examples]
         # Real blood is rare, and the likeliest thing to be taken for ink.
         self._blood = [
-            (index, place)
+            Place(index, row, column)
             for index, example in enumerate(examples)
-            for place in _blood_anchors(example, rng)
+            for row, column in _blood_anchors(example, rng)
         ]
         self._stamps = [stamp for example in examples for stamp in ink.lift_ink(example, rng)]
 
@@ -82,14 +87,10 @@ class CropMaker:
         """One crop, which depends only on the state of `rng`."""
         scene = self._cut(side_px, rng)
         has_ink = bool((scene.mask == Region.MARKER).any())
-        if rng.random() < 0.13 and not has_ink:
-            artefacts.stain_with_pure_dyes(scene, rng)
-        if rng.random() < 0.08:
-            artefacts.add_fat(scene, rng)
-        if rng.random() < 0.12:
-            artefacts.add_blood(scene, rng)
         faded = rng.random() < 0.25 and not has_ink
-        strength = log_uniform(0.2, 0.7, rng) if faded else log_uniform(0.7, 1.5, rng)
+        if not has_ink:
+            _vary_tissue(scene, faded, rng)
+        strength = log_uniform(0.18, 0.55, rng) if faded else log_uniform(0.7, 1.45, rng)
         artefacts.restain(scene, strength, rng)
         if rng.random() < 0.4:
             artefacts.add_haze(scene, rng)
@@ -102,12 +103,15 @@ class CropMaker:
             artefacts.add_padding(crop, rng)
         return Example(_compress(crop.rgb, rng), crop.mask) if rng.random() < 0.2 else crop
 
+    def _choose_place(self, rng: np.random.Generator) -> Place:
+        for places, share in ((self._mistakes, _MISTAKE_SHARE), (self._blood, _BLOOD_SHARE)):
+            if places and rng.random() < share:
+                return places[rng.integers(len(places))]
+        index = int(rng.integers(len(self._examples)))
+        return Place(index, *rng.choice(self._anchors[index]))
+
     def _cut(self, side_px: int, rng: np.random.Generator) -> Scene:
-        if self._blood and rng.random() < _BLOOD_SHARE:
-            index, (row, column) = self._blood[rng.integers(len(self._blood))]
-        else:
-            index = int(rng.integers(len(self._examples)))
-            row, column = rng.choice(self._anchors[index])
+        index, row, column = self._choose_place(rng)
         example, size = self._examples[index], (side_px, side_px)
         zoom = log_uniform(0.5, 1.4, rng) if rng.random() < 0.75 else log_uniform(1.4, 3.0, rng)
         warp = cv2.getRotationMatrix2D((float(column), float(row)), rng.uniform(0, 360), zoom)
@@ -130,6 +134,25 @@ class CropMaker:
         else:
             width_px = log_uniform(3, 30, rng) if rng.random() < 0.6 else log_uniform(25, 150, rng)
             ink.lay_ink(scene, ink.draw_stroke(scene.mask.shape, width_px, rng), colour, rng)
+
+
+def _vary_tissue(scene: Scene, faded: bool, rng: np.random.Generator) -> None:
+    """Make kinds of tissue that overviews have too little of, above all those that resemble ink."""
+    if rng.random() < 0.1:
+        artefacts.cut_to_core(scene, rng)
+    if rng.random() < 0.06:
+        artefacts.add_fat(scene, rng)
+    if faded:
+        return
+    draw = rng.random()
+    if draw < 0.13:
+        artefacts.stain_with_pure_dyes(scene, rng)
+    elif draw < 0.35:
+        artefacts.add_dense_cells(scene, rng)
+    elif draw < 0.47:
+        artefacts.add_blood(scene, rng)
+    elif draw < 0.51:
+        artefacts.add_dab(scene, rng)
 
 
 def _scan(density: Floats, rng: np.random.Generator) -> Pixels:

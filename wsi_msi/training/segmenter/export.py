@@ -46,7 +46,8 @@ def export_segmenter(
         probe=_as_batch(_probe(side_px)),
         calibration=[_as_batch(window()) for _ in range(_CALIBRATION_WINDOWS * settings.int8)],
         # Faint tissue is a few grey levels from glass, which 8 bits hold only once stretched.
-        keep_float=[".*/colour/.*"],
+        # The first and last convolutions decide close calls, and cost little.
+        keep_float=[".*/colour/.*", ".*/stages.0.0/.*", ".*/segmentation_head/.*"],
         fast_paths=("int8",),
     )
     if not settings.int8:

@@ -1,7 +1,7 @@
 """The array types and small image operations that labelling and augmentation share."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -23,6 +23,14 @@ class Example:
 
     rgb: Pixels
     mask: Pixels
+
+
+class Place(NamedTuple):
+    """A pixel of one example in a list."""
+
+    example: int
+    row: int
+    column: int
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The settings of `train segmenter`. The defaults are those of the shipped model."""
+"""The settings of `train segmenter`. The defaults are the shipped model's first stage."""
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -19,6 +19,8 @@ class SegmenterSettings(Record):
     crops_per_step: int = Field(8, ge=2)
     crop_px: int = Field(128, ge=32, le=1024, multiple_of=16)
     learning_rate: PositiveFloat = 0.004
+    marker_bias: float = Field(0, ge=-5, le=5)
+    """Added to marker's log odds after training: more finds more ink, and loses more tissue."""
     window_px: int = Field(512, ge=128, le=1024, multiple_of=16)
     """The side of the windows in which the model will see an image."""
     int8: bool = True

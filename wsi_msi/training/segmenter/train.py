@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import nn
@@ -13,9 +14,10 @@ from msi_core.progress import Progress, silent
 from msi_core.runtime import Compute
 from msi_core.training.loop import fit
 from wsi_msi.segmenter.network import build_unet
-from wsi_msi.segmenter.segment import Segmenter, SegmenterSpec
+from wsi_msi.segmenter.segment import Region, Segmenter, SegmenterSpec
 from wsi_msi.training.segmenter.evaluate import Figures, evaluate
 from wsi_msi.training.segmenter.export import export_segmenter, seal
+from wsi_msi.training.segmenter.mistakes import find_mistakes
 from wsi_msi.training.segmenter.settings import SegmenterSettings
 from wsi_msi.training.segmenter.sheet import read_dataset
 from wsi_msi.training.segmenter.task import SegmenterTask
@@ -38,9 +40,16 @@ def train_segmenter(
         "settings": settings.model_dump(mode="json", exclude={"start_from"}),
     }
     unet = _initial_unet(start, settings.seed)
-    task = SegmenterTask(data.train, settings)
+    mistakes = []
+    if start:
+        segment = Segmenter(start, Compute(device="cpu")).segment
+        rng = np.random.default_rng(settings.seed)
+        mistakes = find_mistakes(segment, data.train, rng, progress)
+    task = SegmenterTask(data.train, settings, mistakes)
     checkpoint = out.absolute().with_name(f".{out.name}.{digest(training)[:16]}.checkpoint")
     fit(unet, task, settings.loop(), checkpoint=checkpoint, progress=progress)
+    with torch.no_grad():
+        unet.get_parameter("segmentation_head.0.bias")[Region.MARKER] += settings.marker_bias
 
     with atomic.atomic_folder(out) as folder:
         network, agreement = export_segmenter(unet, task.crops, folder, settings)

@@ -7,11 +7,12 @@ from PIL import Image
 from msi_core.errors import InputError
 from tests.builders.overviews import overview, with_stroke, write_segmenter_sheet
 from wsi_msi.segmenter.segment import Region
-from wsi_msi.training.segmenter import ink
+from wsi_msi.training.segmenter import artefacts, ink
 from wsi_msi.training.segmenter.augment import CropMaker
 from wsi_msi.training.segmenter.evaluate import evaluate
 from wsi_msi.training.segmenter.images import UNLABELLED, Example, Scene, to_density, to_rgb
 from wsi_msi.training.segmenter.labels import draft_mask
+from wsi_msi.training.segmenter.mistakes import find_mistakes
 from wsi_msi.training.segmenter.sheet import read_dataset
 
 GLASS = np.full(3, 243, np.float32)
@@ -61,6 +62,30 @@ def test_crops_depend_on_the_generator_alone_and_hold_every_region():
     again = crops.crop(64, np.random.default_rng(3))
     assert np.array_equal(again.rgb, first[3].rgb)
     assert set(np.unique([crop.mask for crop in first])) == {*Region, UNLABELLED}
+
+
+@pytest.mark.parametrize("dye", [artefacts.add_dense_cells, artefacts.add_blood, artefacts.add_dab])
+def test_stains_that_resemble_ink_keep_to_the_tissue_and_its_label(dye):
+    rgb, mask = overview((128, 128))
+    before = to_density(rgb, GLASS)
+    scene = Scene(before.copy(), mask.copy())
+    for seed in range(8):
+        dye(scene, np.random.default_rng(seed))
+    assert np.array_equal(scene.mask, mask)
+    assert np.array_equal(scene.density[mask == 0], before[mask == 0])
+    assert np.abs(scene.density - before)[mask == 1].mean() > 0.1
+
+
+def test_mistakes_are_found_but_not_in_the_doubtful_rim_of_ink():
+    mask = np.full((200, 200), Region.TISSUE, np.uint8)
+    mask[:10] = Region.MARKER
+    predicted = mask.copy()
+    predicted[:20], predicted[100:130, 50:80] = Region.MARKER, Region.MARKER
+    rgb = np.zeros((200, 200, 3), np.uint8)
+    examples = [Example(rgb, predicted), Example(rgb, mask)]
+    places = find_mistakes(lambda _: predicted, examples, np.random.default_rng(0))
+    assert places
+    assert all(at == 1 and 100 <= row < 130 and 50 <= column < 80 for at, row, column in places)
 
 
 def test_figures_match_a_count_by_hand():
