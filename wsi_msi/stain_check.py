@@ -3,7 +3,7 @@
 Any mix of haematoxylin and eosin absorbs green clearly more than both red and blue, and the more
 eosin, the more green leads on both. IHC runs the other way, from a counterstain that absorbs red as
 much as green to DAB, which absorbs blue most. Colour correction makes IHC as purple as a dull H&E,
-but leaves that difference. A logistic model weighs a few such features. They are shares of optical
+but leaves that difference. A logistic model weighs three such features. They are shares of optical
 density, so the stain's strength does not matter. Stains that are magenta too, such as PAS, pass.
 """
 
@@ -17,8 +17,10 @@ from wsi_msi.segmenter.segment import Region
 
 # The log odds of H&E, as `recipes/stain_check.py fit` prints them. They lean towards passing,
 # because a wrong refusal costs a patient a score.
-INTERCEPT = -4.63
-WEIGHTS = {"eosin": 3.44, "green_lead": 4.07, "leads_agree": 6.66, "brown": -0.66}
+INTERCEPT = -4.32
+WEIGHTS = {"eosin": 3.93, "green_lead": 3.38, "leads_agree": 6.67}
+# This much eosin passes whatever the odds. It is twice the share of any IHC that was fitted to.
+SURE_EOSIN_SHARE = 0.2
 # The natural-log green absorbance that a quarter of the tissue must reach.
 FADED_BELOW_DENSITY = 0.12
 
@@ -49,7 +51,8 @@ def judge_stain(rgb: NDArray[np.uint8], mask: NDArray[np.uint8]) -> StainJudgeme
     if not len(density):
         return StainJudgement(is_he=True, faded=False, reason="")
     features = colour_features(density)
-    if INTERCEPT + sum(weight * features[name] for name, weight in WEIGHTS.items()) < 0:
+    log_odds = INTERCEPT + sum(weight * features[name] for name, weight in WEIGHTS.items())
+    if log_odds < 0 and features["eosin"] < SURE_EOSIN_SHARE:
         return _not_he(_describe(*np.median(_shares(density), axis=1)))
     if np.percentile(density[:, 1], 75) < FADED_BELOW_DENSITY:
         return StainJudgement(is_he=True, faded=True, reason="the stain is faded")
@@ -80,7 +83,6 @@ def colour_features(density: NDArray[np.float32]) -> dict[str, float]:
         "eosin": float(np.mean(pink | blood)),
         "green_lead": float(np.clip(np.median(lesser_lead) / _VIVID_LEAD, 0, 1)),
         "leads_agree": float(agreement),
-        "brown": float(np.mean(over_blue < 0.02)),
     }
 
 
