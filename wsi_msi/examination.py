@@ -181,7 +181,7 @@ def region_areas_mm2(
     return float(tissue * pixel_mm2), float(marker * pixel_mm2)
 
 
-def require_readable(unreadable: float, readable: float) -> None:
+def require_readable(unreadable: int | np.integer, readable: int | np.integer) -> None:
     """Fail a slide of which too much cannot be decoded."""
     share = unreadable / max(unreadable + readable, 1)
     if share > MOST_UNREADABLE:

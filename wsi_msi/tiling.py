@@ -19,8 +19,8 @@ from wsi_msi.tile_quality import Drop
 Coords = NDArray[np.int64]
 """Level-0 x and y of tiles' top left corners, with axes (tile, 2)."""
 
-_MARKER_PIXELS = 3  # fewer mask pixels than this are noise, not a stroke
-_STROKE_UM = 1000
+_MARKER_PIXELS = 3  # fewer of a tile's mask pixels than this are a stroke's blurred edge
+_FINEST_STROKE_UM, _WIDEST_STROKE_UM = 36, 1000
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,10 @@ def plan_grid(
         corners = totals[np.ix_(rows.clip(max=mask.shape[0]), columns.clip(max=mask.shape[1]))]
         return np.asarray(np.diff(np.diff(corners, axis=0), axis=1))
 
-    marker = count(mask == Region.MARKER) >= _MARKER_PIXELS
+    # The U-Net can take the dark rim of dense tissue for ink, but no pen draws so fine a line.
+    nib = np.ones((2 * round(_FINEST_STROKE_UM / 2 / (frame.x_downsample * slide.mpp)) + 1,) * 2)
+    strokes = cv2.morphologyEx((mask == Region.MARKER).view(np.uint8), cv2.MORPH_OPEN, nib)
+    marker = count(strokes.view(bool)) >= _MARKER_PIXELS
     # What could not be decoded may be tissue, so it must not pass for glass.
     unknown = count(damaged) if damaged.any() else 0
     enough = count(mask == Region.TISSUE) + unknown >= preprocessing.min_tissue * area
@@ -71,7 +74,9 @@ def plan_grid(
     coords = np.stack([xs[column], ys[row]], axis=1).astype(np.int64)
     order = np.argsort(lots[row, column])
     # Closing bridges a stroke that crosses tissue, but not a ring drawn around it on the glass.
-    bridge = np.ones((2 * math.ceil(_STROKE_UM / 2 / preprocessing.tile_um) + 1,) * 2, np.uint8)
+    bridge = np.ones(
+        (2 * math.ceil(_WIDEST_STROKE_UM / 2 / preprocessing.tile_um) + 1,) * 2, np.uint8
+    )
     padded = np.pad(enough, len(bridge)).view(np.uint8)
     on_tissue = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, bridge)[
         (slice(len(bridge), -len(bridge)),) * 2

@@ -198,8 +198,8 @@ class _Trainer:
         best = history.validation[history.best_epoch] if history.validation else None
         history.training.append(training_loss)
         history.validation.append(loss)
-        keep_last = self.settings.patience is None or loss is None or best is None
-        if keep_last or loss < best - self.settings.min_delta:
+        gained = loss is None or best is None or loss < best - self.settings.min_delta
+        if gained or self.settings.patience is None:
             history.best_epoch = len(history.training) - 1
             self.best_weights = {k: v.cpu().clone() for k, v in self.model.state_dict().items()}
 
