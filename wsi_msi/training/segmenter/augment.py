@@ -106,7 +106,7 @@ class CropMaker:
     def _choose_place(self, rng: np.random.Generator) -> Place:
         for places, share in ((self._mistakes, _MISTAKE_SHARE), (self._blood, _BLOOD_SHARE)):
             if places and rng.random() < share:
-                return places[rng.integers(len(places))]
+                return places[int(rng.integers(len(places)))]
         index = int(rng.integers(len(self._examples)))
         return Place(index, *rng.choice(self._anchors[index]))
 
