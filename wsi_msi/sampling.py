@@ -63,7 +63,7 @@ def draw_sample(
                 part.dropped[index] = Drop.UNREADABLE
                 continue
             tile_focus = focus(tile, preprocessing.mpp)
-            if fault := fault_of(tile, tile_focus):
+            if fault := fault_of(tile, preprocessing.mpp, tile_focus):
                 part.dropped[index] = fault
                 continue
             part.traits.append(measure_traits(tile, tile_focus))

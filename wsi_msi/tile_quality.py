@@ -13,6 +13,8 @@ _FOCUS_MPP = 1.0
 # Sharp H&E measures 0.7 to 2.5. A Gaussian blur of 1 µm gives about 0.45, and one of 2 µm 0.2.
 _BLURRED_BELOW = 0.35
 _GLASS_BELOW_CONTRAST = 1.5
+# Pale fat has edges of this height over two fifths of a tile or more.
+_EDGE_LEVELS, _GLASS_BELOW_SHARE = 10, 0.2
 
 
 class Drop(StrEnum):
@@ -26,10 +28,7 @@ class Drop(StrEnum):
 
 def focus(tile: Rgb, mpp: float) -> float:
     """Detail at about 1 µm over detail at 4 µm: a ratio, so that pale tissue is not "blurred"."""
-    fine = cv2.extractChannel(tile, 1)
-    if mpp < _FOCUS_MPP / 1.3:
-        scale = mpp / _FOCUS_MPP
-        fine = cv2.resize(fine, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    fine = _green_at_focus_scale(tile, mpp)
     fine_detail, coarse_detail = (
         float(cv2.meanStdDev(cv2.Laplacian(image, cv2.CV_16S))[1][0, 0])
         for image in (fine, cv2.pyrDown(cv2.pyrDown(fine)))
@@ -38,11 +37,29 @@ def focus(tile: Rgb, mpp: float) -> float:
     return float(max(fine_detail**2 - 20 / 12, 0) ** 0.5 / max(coarse_detail, 1e-3))
 
 
-def fault_of(tile: Rgb, tile_focus: float) -> Drop | None:
+def fault_of(tile: Rgb, mpp: float, tile_focus: float) -> Drop | None:
     """Why this tile should be dropped, if it should."""
     if cv2.meanStdDev(tile)[1].max() < _GLASS_BELOW_CONTRAST:
         return Drop.GLASS
-    return Drop.BLURRED if tile_focus < _BLURRED_BELOW else None
+    if tile_focus < _BLURRED_BELOW:
+        return Drop.BLURRED
+    return Drop.GLASS if _share_with_edges(tile, mpp) < _GLASS_BELOW_SHARE else None
+
+
+def _share_with_edges(tile: Rgb, mpp: float) -> float:
+    """A smear or scratch on the glass can pass for fat from afar, but has next to no edges."""
+    fine = _green_at_focus_scale(tile, mpp)
+    edges = cv2.morphologyEx(fine, cv2.MORPH_GRADIENT, np.ones((3, 3))) > _EDGE_LEVELS
+    by_block = cv2.resize(edges.astype(np.float32), (8, 8), interpolation=cv2.INTER_AREA)
+    return float((by_block > 0.03).mean())
+
+
+def _green_at_focus_scale(tile: Rgb, mpp: float) -> NDArray[np.uint8]:
+    green: NDArray[np.uint8] = cv2.extractChannel(tile, 1)
+    if mpp < _FOCUS_MPP / 1.3:
+        scale = mpp / _FOCUS_MPP
+        green = cv2.resize(green, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return green
 
 
 def measure_traits(tile: Rgb, tile_focus: float) -> NDArray[np.float64]:

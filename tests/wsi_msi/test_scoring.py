@@ -22,6 +22,7 @@ from wsi_msi.settings import SlideHints
 from wsi_msi.stored import StoredTiles
 from wsi_msi.synthetic.scene import SceneSpec, draw_scene
 from wsi_msi.synthetic.tissue import tissue_tiles
+from wsi_msi.tile_quality import fault_of, focus
 
 
 def load(model, threads=1):
@@ -127,6 +128,13 @@ def test_tissue_that_is_lost_to_ink_or_to_missing_tiles_counts_as_unscored(score
     for path in (write_tiff(tmp_path / "a.tif", inked), holed):
         assert score(path)[0].tissue_unscored
     assert not score(slide_file(tmp_path / "c.svs"))[0].tissue_unscored
+
+
+def test_a_smear_on_the_glass_is_not_tissue_but_faded_tissue_is():
+    noise = np.random.default_rng(0).integers(-2, 3, (224, 224, 1))
+    smear = np.uint8(235 + 8 * np.sin(np.arange(224) / 20)[:, None, None] + noise + np.zeros(3))
+    faded = np.uint8(245 * (tissue_tiles(1, 224, 1.0, 0)[0] / 245) ** 0.25)
+    assert [fault_of(tile, 1.0, focus(tile, 1.0)) for tile in (smear, faded)] == ["glass", None]
 
 
 def test_scant_tissue_is_scored_and_marked(score, tmp_path):

@@ -48,7 +48,7 @@ def test_tiles_follow_their_seed():
 @pytest.mark.parametrize("mpp", [0.25, 0.5, 1.0, 2.0])
 def test_tiles_are_in_focus(mpp, planted):
     tiles = tissue_tiles(8, 224, mpp, seed=0, planted=planted)
-    assert [fault_of(tile, focus(tile, mpp)) for tile in tiles] == [None] * 8
+    assert [fault_of(tile, mpp, focus(tile, mpp)) for tile in tiles] == [None] * 8
 
 
 def test_planted_pattern_differs_in_texture_more_than_in_colour():
