@@ -41,6 +41,9 @@ def write_resnet_model(folder, *, shared=True, pretrained=False, int8=True, **fi
 def _write(folder, model, *, name, int8, seed=0, synthetic=False, pretrained=False):
     torch.manual_seed(seed)
     network = build_network(model, pretrained=pretrained)
+    # Members with equal weights would be compiled into one, and flatter a benchmark.
+    for weight in (w for member in network.members for w in member.own.parameters()):
+        weight.data *= 1 + 0.02 * torch.randn_like(weight)
     look = model.preprocessing
     kinds = [tissue_tiles(4, look.tile_px, look.mpp, seed, planted) for planted in (False, True)]
     tiles = np.ascontiguousarray(central_crop(np.concatenate(kinds), look))
