@@ -116,12 +116,12 @@ def _audit(drawn: int, results: Counter[Label | None]) -> str:
     from msi_core.statistics.binomial import exact_interval
 
     misses, tested = results[Label.MSI_H], results[Label.MSI_H] + results[Label.MSS]
-    text = f"The audit drew {drawn:,} unflagged cases at random, and {tested:,} have a result."
+    text = f"Unflagged cases drawn at random for the audit: {drawn:,}. With a result: {tested:,}."
     if not tested:
         return text
     interval = wording.percent_interval(exact_interval(misses, tested))
     share = wording.percent(misses / tested)
-    return f"{text} Of those, {misses:,} are MSI-high: {share} (95% interval {interval})."
+    return f"{text} MSI-high: {misses:,}, or {share} (95% interval {interval})."
 
 
 def _drift(worklist: Worklist) -> Section:

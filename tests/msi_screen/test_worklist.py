@@ -191,7 +191,7 @@ def test_the_tables_and_summary_account_for_every_case_and_keep_text_as_text(pro
     funnel = figures.funnel(worklist)
     assert [sum(part.values()) for part in vars(funnel).values()] == [3] * 5
     page = (programme.folder.path / "summary.html").read_text()
-    assert "&lt;b&gt;" in page and "<b>" not in page and "1 are MSI-high" in page
+    assert "&lt;b&gt;" in page and "<b>" not in page and "MSI-high: 1, or 100" in page
 
 
 def test_drift_is_found_only_where_scores_have_moved():
