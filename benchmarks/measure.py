@@ -5,12 +5,14 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from msi_core.atomic import atomic_folder
 
 BUILD = Path(__file__).parent.parent / "build"
 MSI_SCREEN = Path(sys.executable).with_name("msi-screen")
@@ -47,6 +49,15 @@ def measure(
             log.seek(0)
             raise RuntimeError(f"{command} failed:\n{log.read()[-3000:]}")
     return Measurement(seconds, peak_bytes / 1e6)
+
+
+def cached_in(home: Path, name: str, make: Callable[[Path], object]) -> Path:
+    """A folder of inputs, made on first use."""
+    if not (home / name).exists():
+        print(f"Making the inputs '{name}'", flush=True)
+        with atomic_folder(home / name) as draft:
+            make(draft)
+    return home / name
 
 
 def peer_python(name: str, *installs: Sequence[str], borrow: bool = False) -> Path:

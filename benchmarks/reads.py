@@ -8,14 +8,21 @@ path.
 import csv
 import shutil
 import sys
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pysam
 
-from benchmarks.measure import BUILD, MSI_SCREEN, Measurement, measure, peer_python, report
-from msi_core.atomic import atomic_folder
+from benchmarks.measure import (
+    BUILD,
+    MSI_SCREEN,
+    Measurement,
+    cached_in,
+    measure,
+    peer_python,
+    report,
+)
 from ngs_msi.simulation.panel import make_panel
 from ngs_msi.simulation.reads import Library, write_library
 from ngs_msi.training.mimsi import REQUIREMENT, get_mimsi
@@ -24,13 +31,7 @@ HOME = BUILD / "reads"
 CHROMOSOME_BP = 250_000_000
 
 
-def cached(name: str, make: Callable[[Path], None]) -> Path:
-    """A folder of inputs, made on first use."""
-    if not (HOME / name).exists():
-        print(f"Making the inputs '{name}'", flush=True)
-        with atomic_folder(HOME / name) as draft:
-            make(draft)
-    return HOME / name
+cached = partial(cached_in, HOME)
 
 
 def write_pair(folder: Path, loci: int, spacing_bp: int, normal: Library, purity: float) -> None:

@@ -9,13 +9,20 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import BUILD, MSI_SCREEN, Measurement, measure, peer_python, report
-from msi_core.atomic import atomic_folder
+from benchmarks.measure import (
+    BUILD,
+    MSI_SCREEN,
+    Measurement,
+    cached_in,
+    measure,
+    peer_python,
+    report,
+)
 from msi_core.bundle import open_bundle
 from msi_core.runtime import Compute, load_network
 from msi_core.threads import map_in_order, usable_cores
@@ -26,11 +33,7 @@ BIOPSY = DATA / "slides" / "core-gt450-40x.tiff"
 BATCH = 20
 
 
-def cached(name: str, make: Callable[[Path], object]) -> Path:
-    if not (HOME / name).exists():
-        with atomic_folder(HOME / name) as draft:
-            make(draft)
-    return HOME / name
+cached = partial(cached_in, HOME)
 
 
 def resnet_bundle(*, shared: bool) -> Path:

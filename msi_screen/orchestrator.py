@@ -69,6 +69,8 @@ class _Assay(Generic[Result]):
     provenance: Callable[[str], Provenance]
     failure: Callable[[str], Result]
     results: dict[str, Stored[Result]]
+    abandoned: int = 0
+    """Inputs that have failed too often to be tried again."""
 
     def take_stock(self, max_attempts: int) -> list[str]:
         """Reuse what can be, and return the IDs that need a worker."""
@@ -82,6 +84,8 @@ class _Assay(Generic[Result]):
                     self.store(name, Failed(source.fault))
             elif stored is None or (stored.failed and stored.attempts < max_attempts):
                 wanted.append(name)
+            elif stored.failed:
+                self.abandoned += 1
         return wanted
 
     def store(self, name: str, outcome: Drafted[Result] | Failed, **facts: Any) -> None:
@@ -133,7 +137,7 @@ class _Run:
         if self.settings.precision == "float32":
             slides += [name for name, s in self.results.slides.items() if s.result.is_approximate]
         reused = sum(not stored.failed for stored in self.results.everything())
-        self._note_abandoned(slides, reads)
+        self._note_abandoned()
 
         self._score("Scoring slides", slides)
         for name, outcome in self.dispatcher.each("Calling reads", reads, self.plan.read_task):
@@ -152,16 +156,8 @@ class _Run:
     def _worklist(self) -> Worklist:
         return Worklist(self.plan.folder, self.plan.manifest, self.results)
 
-    def _note_abandoned(self, slides: list[str], reads: list[str]) -> None:
-        abandoned = sum(
-            stored.failed and stored.fingerprint is not None and name not in retried
-            for results, retried in (
-                (self.results.slides, {*slides}),
-                (self.results.reads, {*reads}),
-            )
-            for name, stored in results.items()
-        )
-        if abandoned:
+    def _note_abandoned(self) -> None:
+        if abandoned := self.slides.abandoned + self.reads.abandoned:
             self.notices.append(
                 f"{abandoned} inputs have failed {self.settings.max_attempts} times and were not "
                 "tried again. Replace them, or raise max_attempts."

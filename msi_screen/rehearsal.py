@@ -13,6 +13,8 @@ from msi_core.progress import Progress, silent
 from msi_core.runtime import Compute
 from msi_core.threads import usable_cores
 from msi_screen.planning import Plan
+from msi_screen.runs.folder import Shelf
+from msi_screen.runs.records import Result
 from msi_screen.settings import RunSettings
 from msi_screen.work.dispatch import Dispatcher
 from msi_screen.work.tasks import CallReads, SlideJob
@@ -52,16 +54,8 @@ def dry_run(
     settings = (settings or RunSettings()).model_copy(update={"scheduler": None, "cluster": None})
     plan = Plan(inputs, Path(out), settings, progress)
     manifest, folder = plan.manifest, plan.folder
-    slides = [
-        name
-        for name, key in manifest.slide_keys.items()
-        if not (slide := folder.slides.load(name, key)) or slide.failed
-    ]
-    pairs = [
-        name
-        for name, key in manifest.read_keys.items()
-        if not (pair := folder.reads.load(name, key)) or pair.failed
-    ]
+    slides = _undone(folder.slides, manifest.slide_keys)
+    pairs = _undone(folder.reads, manifest.read_keys)
     faults = {name: plan.slide_sources[name].fault for name in slides}
     with closing(Dispatcher(settings, progress, len(slides) + len(pairs))) as dispatcher:
         present = [name for name in slides if not faults[name]]
@@ -85,6 +79,10 @@ def dry_run(
         core_seconds=seconds,
         disk_mb=megabytes,
     )
+
+
+def _undone(shelf: Shelf[Result], keys: dict[str, str]) -> list[str]:
+    return [n for n, key in keys.items() if not (stored := shelf.load(n, key)) or stored.failed]
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,11 @@ class Level0Box:
     width: float
     height: float
 
+    def part(self, block: "PixelBox", width_px: int, height_px: int) -> "Level0Box":
+        """The region under `block`, in a picture of this box at the given size."""
+        within = Frame(self.width / width_px, self.height / height_px).to_level0(block)
+        return Level0Box(self.x + within.x, self.y + within.y, within.width, within.height)
+
     def overlaps(self, other: "Level0Box") -> bool:
         return (
             self.x < other.x + other.width

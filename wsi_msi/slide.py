@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -108,10 +108,8 @@ class Slide:
     def _read_in_quarters(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
         """So that a wide view of a slide without a pyramid need not fit in memory."""
         pixels = np.empty((height_px, width_px, 3), np.uint8)
-        frame = Frame(box.width / width_px, box.height / height_px)
         for quarter in PixelBox(0, 0, width_px, height_px).quarters():
-            part = frame.to_level0(quarter)
-            part = replace(part, x=box.x + part.x, y=box.y + part.y)
+            part = box.part(quarter, width_px, height_px)
             pixels[quarter.slices] = self.read(part, quarter.width, quarter.height)
         return pixels
 

@@ -81,8 +81,7 @@ class SlideImage:
         pixels = np.empty((height_px, width_px, 3), np.uint8)
         side_px = math.ceil(_BLOCK_PX * level.downsample / across)
         for block in PixelBox(0, 0, width_px, height_px).blocks(side_px):
-            part = Frame(across, down).to_level0(block)
-            part = Level0Box(box.x + part.x, box.y + part.y, part.width, part.height)
+            part = box.part(block, width_px, height_px)
             try:
                 pixels[block.slices] = self._file.read(part, block.width, block.height)
             except InputError:  # a damaged place; the overview has it blank, or coarse
