@@ -47,7 +47,7 @@ def test_evidence_adds_up_and_is_ranked(lab, caller, call, tmp_path):
     assert sum(float(row["attention"]) for row in rows) == pytest.approx(1, abs=1e-4)
     assert evidence == sorted(evidence, reverse=True)
     assert rows[0]["unstable"] == "1"
-    for name, colour in (("lengths.png", (213, 94, 0)), ("reads.png", (31, 41, 51))):
+    for name, colour in (("lengths.png", (213, 94, 0)), ("reads.png", (35, 40, 50))):
         panels = np.array(Image.open(tmp_path / "evidence" / name))[120:290]
         assert (panels == colour).all(axis=2).sum() > 1000
 
