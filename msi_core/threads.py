@@ -1,6 +1,5 @@
 """Streams work through threads, for native code that releases the interpreter lock."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,10 +10,10 @@ U = TypeVar("U")
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on; under a batch system, fewer than the machine has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may use, which a batch system or a container can limit."""
+    import loky
+
+    return int(loky.cpu_count())
 
 
 def map_in_order(

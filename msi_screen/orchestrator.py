@@ -52,10 +52,7 @@ def run(
     before any work. A bad slide or pair of read files gets a `failed` row, and the rest go on.
     """
     plan = Plan(inputs, Path(out), settings or RunSettings(), progress)
-    most_tasks = len(plan.slides) + len(plan.read_cases)
-    dispatcher = Dispatcher(plan.settings, progress, most_tasks)
-    with plan.folder.exclusive(), closing(dispatcher):
-        dispatcher.connect()
+    with plan.folder.exclusive(), closing(Dispatcher(plan.settings, progress)) as dispatcher:
         return _Run(plan, dispatcher).finish()
 
 

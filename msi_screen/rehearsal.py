@@ -57,7 +57,7 @@ def dry_run(
     slides = _undone(folder.slides, manifest.slide_keys)
     pairs = _undone(folder.reads, manifest.read_keys)
     faults = {name: plan.slide_sources[name].fault for name in slides}
-    with closing(Dispatcher(settings, progress, len(slides) + len(pairs))) as dispatcher:
+    with closing(Dispatcher(settings, progress)) as dispatcher:
         present = [name for name in slides if not faults[name]]
         opened = dispatcher.each("Opening slides", present, lambda n: _Open(plan.slide_job(n)))
         faults |= {name: outcome.reason for name, outcome in opened if outcome}

@@ -61,7 +61,7 @@ def segment(
         return SegmentImage(slide.path, hints, segmenter, settings.precision, *files)
 
     rows = [MaskRow(file, "skipped", why) for file, why in found.skipped.items()]
-    with closing(Dispatcher(settings, progress, len(slides))) as dispatcher:
+    with closing(Dispatcher(settings, progress)) as dispatcher:
         for slide, outcome in dispatcher.each("Segmenting", slides, task_for):
             if isinstance(outcome, Failed):
                 rows.append(MaskRow(slide.slide_id, "failed", outcome.reason))

@@ -46,7 +46,7 @@ class RunSettings(Record):
     audit_share: float = Field(0.0, ge=0, le=1)
     audit_seed: int = 0
 
-    workers: PositiveInt | None = Field(None, le=1024)
+    workers: PositiveInt | None = Field(None, le=128)
     threads: PositiveInt | None = Field(None, le=1024)
     device: Device = "auto"
     precision: Precision = "auto"

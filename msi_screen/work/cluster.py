@@ -12,7 +12,7 @@ import distributed
 
 from msi_core.errors import InputError, MsiError, describe
 from msi_core.outcomes import Failed
-from msi_core.runtime import Device, count_gpus
+from msi_core.runtime import Device
 from msi_screen.settings import Cluster, RunSettings
 from msi_screen.work.local import LocalWorkers
 from msi_screen.work.tasks import Task
@@ -20,6 +20,7 @@ from msi_screen.work.tasks import Task
 T = TypeVar("T")
 
 _CONNECT_WITHIN_S = 15
+_BACKLOG = 10_000
 
 _starting = threading.Lock()
 _on_this_worker: dict[tuple[Device, float], LocalWorkers] = {}
@@ -27,8 +28,6 @@ _on_this_worker: dict[tuple[Device, float], LocalWorkers] = {}
 
 class ClusterWorkers:
     """Joins the scheduler that the settings name, or starts the cluster that they describe."""
-
-    backlog = 10_000
 
     def __init__(self, settings: RunSettings) -> None:
         logging.getLogger("distributed").setLevel(logging.ERROR)
@@ -44,6 +43,9 @@ class ClusterWorkers:
             stack.callback(client.close)
             self._executor = client.get_executor(pure=False)
             self._open = stack.pop_all()
+
+    def make_room(self, tasks: int) -> int:
+        return _BACKLOG
 
     def submit(self, task: Task[T]) -> Future[T | Failed]:
         future: Future[T | Failed] = self._executor.submit(_perform, task, *self._limits)
@@ -94,13 +96,10 @@ def _perform(task: Task[T], device: Device, timeout_s: float) -> T | Failed:
     with _starting:
         if (device, timeout_s) not in _on_this_worker:
             multiprocessing.current_process().daemon = False  # or it may have no children
-            cores, gpus = distributed.get_worker().state.nthreads, count_gpus(device)
-            _on_this_worker[device, timeout_s] = LocalWorkers(
-                processes=cores,
-                threads=max(cores // gpus, 1) if gpus else 1,
-                device=device,
-                timeout_s=timeout_s,
-            )
+            cores = distributed.get_worker().state.nthreads
+            workers = LocalWorkers(cores=cores, device=device, timeout_s=timeout_s)
+            workers.make_room(cores)
+            _on_this_worker[device, timeout_s] = workers
         workers = _on_this_worker[device, timeout_s]
         future = workers.submit(task)
     return workers.outcome(future)

@@ -1,60 +1,61 @@
-"""Runs tasks in processes on this machine. A crash or a hang costs one task."""
+"""Shares tasks and cores among processes on this machine. A crash or a hang costs one task."""
 
-import os
+import math
 from concurrent.futures import Future
-from typing import Any, TypeVar
-
-import pebble
-from loky.backend import get_context
+from typing import TypeVar
 
 from msi_core.outcomes import Failed
 from msi_core.runtime import Compute, Device, count_gpus
-from msi_screen.work import worker
+from msi_screen.work.process import WorkerProcess, outcome_of, take_process
 from msi_screen.work.tasks import Task
 
 T = TypeVar("T")
+
+_MOST_BY_DEFAULT = 64  # each holds about 350 MB and seven open files; more cores become threads
 
 
 class LocalWorkers:
     """Processes that keep their models loaded. With GPUs, there is one process for each."""
 
-    def __init__(self, *, processes: int, threads: int, device: Device, timeout_s: float) -> None:
-        gpus = count_gpus(device)
-        self._timeout_s = timeout_s
-        # Unlike spawn, loky does not import the caller's script again, and unlike fork it
-        # does not inherit the locks of the caller's threads.
-        context = get_context("loky")
-        self._pools = {
-            Compute(threads=threads, device="cuda" if gpus else "cpu", gpu=gpu): pebble.ProcessPool(
-                1 if gpus else processes, 0, worker.prepare, [os.getpid()], context
-            )
-            for gpu in range(min(gpus, processes) or 1)
-        }
-        self._unfinished: dict[Compute, set[Future[Any]]] = {c: set() for c in self._pools}
-        self.backlog = 2 * (len(self._pools) if gpus else processes)
-        """How many unfinished tasks keep every worker busy."""
+    def __init__(
+        self,
+        *,
+        cores: int,
+        device: Device,
+        timeout_s: float,
+        processes: int | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self._cores, self._threads, self._timeout_s = cores, threads, timeout_s
+        self._gpus = count_gpus(device)
+        most = processes or min(cores, _MOST_BY_DEFAULT)
+        self._most = min(most, self._gpus or most)
+        self._processes: list[WorkerProcess] = []
+        self._at_once = 0
+
+    def make_room(self, tasks: int) -> int:
+        """Start the processes that so many tasks can use, and return their number."""
+        self._at_once = min(tasks, self._most)
+        while len(self._processes) < self._at_once:
+            self._processes.append(take_process())
+        return self._at_once
 
     def submit(self, task: Task[T]) -> Future[T | Failed]:
-        compute = min(self._pools, key=lambda compute: len(self._unfinished[compute]))
-        future: Future[T | Failed] = self._pools[compute].schedule(
-            worker.perform, [task, compute], timeout=self._timeout_s
+        place = min(range(self._at_once), key=lambda at: len(self._processes[at].unfinished))
+        # At least two, so that the last slides of a batch use the cores that have come free.
+        share = min(max(math.ceil(self._cores / self._at_once), 2), self._cores)
+        compute = Compute(
+            threads=self._threads or share,
+            device="cuda" if self._gpus else "cpu",
+            gpu=place if self._gpus else 0,
         )
-        self._unfinished[compute].add(future)
-        future.add_done_callback(self._unfinished[compute].discard)
-        return future
+        return self._processes[place].submit(task, compute, self._timeout_s)
 
     def outcome(self, future: Future[T | Failed]) -> T | Failed:
-        try:
-            return future.result()
-        except TimeoutError:
-            return Failed(f"stopped after {self._timeout_s:g} s; timeout_s sets that limit")
-        except pebble.ProcessExpired as error:
-            return Failed(
-                f"its worker crashed (exit code {error.exitcode}): "
-                "the file may be damaged, or memory ran out"
-            )
+        return outcome_of(future, self._timeout_s)
 
     def close(self) -> None:
-        for pool in self._pools.values():
-            pool.stop()
-            pool.join()
+        for process in self._processes:
+            process.stop()
+        for process in self._processes:
+            process.close()

@@ -1,6 +1,7 @@
 """What runs inside a worker process. It imports little, so that `prepare` comes first."""
 
 import errno
+import importlib
 import os
 import sys
 import threading
@@ -26,6 +27,12 @@ def prepare(parent_pid: int) -> None:
     # OpenVINO starts faster without its model converter, which a worker never needs.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     threading.Thread(target=_end_with_parent, args=(parent_pid,), daemon=True).start()
+
+
+def import_slide_assay() -> None:
+    """What the first slide would otherwise wait for."""
+    for module in ("msi_screen.work.tasks", "wsi_msi.scorer", "msi_core.compiled_network"):
+        importlib.import_module(module)
 
 
 def perform(task: "Task[T]", compute: "Compute") -> T | Failed:

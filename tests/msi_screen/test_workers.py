@@ -13,7 +13,7 @@ from tests.builders.tasks import Misbehave
 def test_a_crash_a_hang_or_an_error_costs_one_task_even_with_one_worker():
     kinds = ["first", "crash", "second", "hang", "raise", "third"]
     settings = RunSettings(workers=1, timeout_s=5)
-    with closing(Dispatcher(settings, silent, len(kinds))) as dispatcher:
+    with closing(Dispatcher(settings, silent)) as dispatcher:
         outcomes = dict(dispatcher.each("", kinds, Misbehave))
     assert "crashed" in outcomes.pop("crash").reason
     assert "stopped after 5 s" in outcomes.pop("hang").reason
