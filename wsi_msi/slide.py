@@ -16,7 +16,7 @@ from msi_core.threads import map_in_order
 from wsi_msi.colour import ToSrgb, to_srgb
 from wsi_msi.geometry import Frame, Level0Box, PixelBox, Rgb, levels_for, pyramid
 from wsi_msi.reading.choice import open_source
-from wsi_msi.reading.source import Source, UnreadableRegionError
+from wsi_msi.reading.source import Source, UnreadableRegionError, filled
 from wsi_msi.settings import PLAUSIBLE_MPP, SlideHints
 
 MAX_SIDE_MM = 110  # a double-width slide is 76 by 52 mm
@@ -74,7 +74,7 @@ class Slide:
                 if level is levels[-1] or box.width / level.downsample > _BLOCK_PX / 4:
                     raise  # otherwise a finer level may still hold the region
         if pixels is None:
-            return np.full((height_px, width_px, 3), self._background(), np.uint8)
+            return filled(self._background(), width_px, height_px)
         return self._srgb(resize(pixels, width_px, height_px))
 
     def overview(self, mpp: float, threads: int = 1) -> Overview:

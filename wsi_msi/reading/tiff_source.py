@@ -27,7 +27,7 @@ MAX_SEGMENT_MB = 400
 _RAW_STRIP_ROWS = 32
 _INCOMPLETE = "the file is damaged or truncated: its index of tiles is incomplete"
 # Enough for a row of tiles across a biopsy, or for the strips under one row of our tiles.
-_TILE_CACHE_BYTES, _STRIP_CACHE_BYTES = 64_000_000, 256_000_000
+_TILE_CACHE_BYTES, _STRIP_CACHE_BYTES = 32_000_000, 256_000_000
 # Says "not YCbCr". Aperio's RGB tiles lack it, and a decoder would take them for YCbCr.
 _ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
@@ -55,9 +55,11 @@ class TiffSource:
             turn = threading.Lock()
             self._levels = [_StoredLevel(level, turn) for level in levels]
             pages = [level[0] for level in levels]
+            if len(levels) == 1 and self._levels[0].has_eighths:
+                self._levels.append(_StoredLevel(levels[0], turn, shrink=8))
             self.header = Header(
                 vendor="aperio" if self._file.is_svs else "generic-tiff",
-                level_sizes=tuple((page.imagewidth, page.imagelength) for page in pages),
+                level_sizes=tuple(level.size for level in self._levels),
                 mpp=tiff_layout.stated_mpp(self._file, pages[0], image),
                 icc_profile=pages[0].iccprofile,
                 synthetic=SYNTHETIC_MARK in pages[0].description,
@@ -78,7 +80,7 @@ class TiffSource:
 class _StoredLevel:
     """One page, or one for each colour, as a grid of segments: tiles, or full-width strips."""
 
-    def __init__(self, pages: list[Any], turn: threading.Lock) -> None:
+    def __init__(self, pages: list[Any], turn: threading.Lock, shrink: int = 1) -> None:
         self._page = page = pages[0]
         self._pages = pages
         self._turn = turn
@@ -106,12 +108,20 @@ class _StoredLevel:
                 f"the image is stored in pieces over the limit of {MAX_SEGMENT_MB} MB; "
                 "save it as a tiled TIFF"
             )
+        self._jpeg = (page.compression, page.samplesperpixel, self._planes) == (
+            tiff_layout.JPEG,
+            3,
+            1,
+        )
+        self.has_eighths = self._jpeg and page.is_tiled and max(self._width, self._height) > 8192
+        self.size = (-(-self._width // shrink), -(-self._height // shrink))
+        self._shrink = shrink
         budget = _TILE_CACHE_BYTES if page.is_tiled else _STRIP_CACHE_BYTES
         self.segment = functools.lru_cache(max(budget // segment_bytes, 1))(self._segment)
 
     def read(self, box: PixelBox) -> Rgb | None:
-        segment_size = (self._segment_width, self._segment_height)
-        return assemble(box, (self._width, self._height), segment_size, self.segment)
+        segment_size = (self._segment_width // self._shrink, self._segment_height // self._shrink)
+        return assemble(box, self.size, segment_size, self.segment)
 
     def _cut_into_strips(self) -> None:
         """Uncompressed pixels, often stored as one piece, can be read at any row."""
@@ -139,21 +149,19 @@ class _StoredLevel:
         try:
             if self._raw:
                 return np.frombuffer(data, np.uint8).reshape(-1, self._width, page.samplesperpixel)
-            if (
-                page.compression == tiff_layout.JPEG
-                and page.samplesperpixel == 3
-                and self._planes == 1
-            ):
-                return _decode_jpeg(data, page)
+            if self._jpeg:
+                return _decode_jpeg(data, page, self._shrink)
             pixels: Rgb = page.decode(data, index, jpegtables=page.jpegtables)[0][0]
         except (ValueError, RuntimeError, IndexError) as error:
             raise UnreadableRegionError(f"a stored tile cannot be decoded ({error})") from error
         return pixels
 
 
-def _decode_jpeg(data: bytes, page: Any) -> Rgb:
+def _decode_jpeg(data: bytes, page: Any, shrink: int) -> Rgb:
     """Strictly, as OpenSlide does: most decoders paint over damage and say nothing."""
     marker = _ADOBE_RGB_MARKER if page.photometric == tiff_layout.RGB else b""
     tables = page.jpegtables[2:-2] if page.jpegtables else b""
-    pixels: Rgb = simplejpeg.decode_jpeg(data[:2] + marker + tables + data[2:], strict=True)
+    stream = data[:2] + marker + tables + data[2:]
+    least = {"min_width": page.tilewidth // shrink} if shrink > 1 else {}
+    pixels: Rgb = simplejpeg.decode_jpeg(stream, strict=True, **least)
     return pixels
