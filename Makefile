@@ -35,11 +35,11 @@ lint: .venv/development node_modules/installed
 	$(BIN)/lint-imports
 
 test: lint
-	$(PYTEST) -m 'not external'
+	$(PYTEST) -m 'not external and not slow'
 
 test-external: .venv/development node_modules/installed
 	$(BIN)/msi-screen models get mimsi
-	$(PYTEST) -m external
+	$(PYTEST) -m 'external or slow'
 
 bench: .venv/development
 	$(BIN)/msi-screen models get mimsi

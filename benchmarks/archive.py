@@ -12,7 +12,7 @@ from benchmarks.measure import MSI_SCREEN, measure
 from msi_core.pooling import BagSummary
 from msi_core.progress import silent
 from msi_core.resources import SHIPPED_MODELS
-from msi_screen.planning import Plan
+from msi_screen.planning.plan import Plan
 from msi_screen.runs.records import Stored
 from msi_screen.settings import RunSettings
 from tests.builders.runs import operating_point, respecified
@@ -38,7 +38,7 @@ def make_archive(folder: Path, count: int) -> Path:
     plan = Plan([folder / "sheet.csv"], folder / "run", RunSettings(model=model), silent)
     plan.folder.write_manifest(plan.manifest)
     for slide_id, key in plan.manifest.slide_keys.items():
-        provenance = plan.slide_provenance(slide_id)
+        provenance = plan.slides.provenance(slide_id)
         stored = Stored[SlideResult](
             id=slide_id, key=key, fingerprint=provenance.fingerprint, result=_made_up(rng)
         )

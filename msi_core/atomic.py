@@ -64,9 +64,19 @@ def publish_folder(draft: Path, path: Path, *, keep_old_as: Path | None = None) 
     draft.replace(path)
 
 
+def require_writable(folder: Path) -> None:
+    """Refuse an output folder that cannot be made or written in. It is not made here."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file; name a folder for the output")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{nearest} is read-only; name a folder that you can write in")
+
+
 def require_vacant(folder: Path) -> None:
     """Refuse an output folder that holds anything. Call it before long work, not after."""
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+    require_writable(folder)
+    if folder.is_dir() and any(folder.iterdir()):
         raise InputError(f"{folder} already exists; name a new folder, or move that one away")
 
 

@@ -1,28 +1,25 @@
 """`run`: from slides and reads to the worklist, doing only the work that is not yet done."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic
 
 from msi_core.outcomes import Failed
 from msi_core.progress import Progress, silent
 from msi_screen.picking import pick_for_audit, pick_for_capacity
-from msi_screen.planning import Plan, Source
-from msi_screen.runs.folder import DERIVED, Shelf
-from msi_screen.runs.records import Provenance, Result, Stored
+from msi_screen.planning.plan import Plan
+from msi_screen.planning.stock import Stock
+from msi_screen.runs.folder import DERIVED
 from msi_screen.runs.tables import write_tables
 from msi_screen.runs.worklist import Results, Worklist
 from msi_screen.settings import RunSettings
 from msi_screen.summary.page import write_summary
 from msi_screen.triage import Triage
 from msi_screen.work.dispatch import Dispatcher
-from msi_screen.work.tasks import CompleteHeatmap, Drafted, ScoreSlide
-from ngs_msi.result import ReadResult
+from msi_screen.work.tasks import CompleteHeatmap, ScoreSlide
 from wsi_msi.margin import is_near_threshold
-from wsi_msi.result import SlideResult
 
 
 @dataclass(frozen=True)
@@ -56,49 +53,6 @@ def run(
         return _Run(plan, dispatcher).finish()
 
 
-@dataclass
-class _Assay(Generic[Result]):
-    """The bookkeeping that slides and reads share."""
-
-    shelf: Shelf[Result]
-    keys: dict[str, str]
-    sources: dict[str, Source]
-    provenance: Callable[[str], Provenance]
-    failure: Callable[[str], Result]
-    results: dict[str, Stored[Result]]
-    abandoned: int = 0
-    """Inputs that have failed too often to be tried again."""
-
-    def take_stock(self, max_attempts: int) -> list[str]:
-        """Reuse what can be, and return the IDs that need a worker."""
-        wanted = []
-        for name, key in self.keys.items():
-            stored, source = self.shelf.reuse(name, key), self.sources[name]
-            if stored:
-                self.results[name] = stored
-            if source.fingerprint is None:
-                if stored is None or stored.result.reason != source.fault:
-                    self.store(name, Failed(source.fault))
-            elif stored is None or (stored.failed and stored.attempts < max_attempts):
-                wanted.append(name)
-            elif stored.failed:
-                self.abandoned += 1
-        return wanted
-
-    def store(self, name: str, outcome: Drafted[Result] | Failed, **facts: Any) -> None:
-        earlier = self.results.get(name)
-        stored = self.shelf.record(
-            id=name,
-            key=self.keys[name],
-            fingerprint=self.sources[name].fingerprint,
-            attempts=earlier.attempts + 1 if earlier and earlier.failed else 1,
-            result=self.failure(outcome.reason) if isinstance(outcome, Failed) else outcome.result,
-            **facts,
-        )
-        draft = None if isinstance(outcome, Failed) else outcome.draft
-        self.results[name] = self.shelf.store(stored, self.provenance(name), draft)
-
-
 class _Run:
     """The stages of a run, in order. Each can be killed and taken up again."""
 
@@ -108,37 +62,24 @@ class _Run:
         self.dispatcher = dispatcher
         self.results = Results()
         self.notices = list(plan.notices)
-        self.slides = _Assay(
-            plan.folder.slides,
-            plan.manifest.slide_keys,
-            plan.slide_sources,
-            plan.slide_provenance,
-            lambda reason: SlideResult(status="failed", reason=reason),
-            self.results.slides,
-        )
-        self.reads = _Assay(
-            plan.folder.reads,
-            plan.manifest.read_keys,
-            plan.read_sources,
-            plan.read_provenance,
-            lambda reason: ReadResult(call="failed", reason=reason),
-            self.results.reads,
-        )
+        self.slides = Stock(plan.slides, self.results.slides)
+        self.reads = Stock(plan.reads, self.results.reads)
 
     def finish(self) -> RunReport:
-        folder, max_attempts = self.plan.folder, self.settings.max_attempts
+        folder, manifest = self.plan.folder, self.plan.manifest
         for name in DERIVED:  # a run that is killed must not leave the last one's answers
             (folder.path / name).unlink(missing_ok=True)
-        folder.write_manifest(self.plan.manifest)
-        slides, reads = self.slides.take_stock(max_attempts), self.reads.take_stock(max_attempts)
+        folder.write_manifest(manifest)
+        slides = self.slides.reuse(manifest.slide_keys, self.settings.max_attempts)
+        reads = self.reads.reuse(manifest.read_keys, self.settings.max_attempts)
         if self.settings.precision == "float32":
             slides += [name for name, s in self.results.slides.items() if s.result.is_approximate]
         reused = sum(not stored.failed for stored in self.results.everything())
         self._note_abandoned()
 
         self._score("Scoring slides", slides)
-        for name, outcome in self.dispatcher.each("Calling reads", reads, self.plan.read_task):
-            self.reads.store(name, outcome)
+        for name, outcome in self.dispatcher.each("Calling reads", reads, self.plan.reads.task):
+            self.reads.receive(name, outcome)
         worklist = self._worklist()
         if borderline := self._borderline_slides(worklist):
             self._score("Rescoring cases near the threshold", borderline, exact=True)
@@ -164,7 +105,7 @@ class _Run:
         stated = [
             name
             for name, stored in self.results.slides.items()
-            if self.settings.mpp and stored.result.mpp and not self.plan.slides[name].mpp
+            if self.settings.mpp and stored.result.mpp and not self.plan.slides.entries[name].mpp
             if not math.isclose(stored.result.mpp, self.settings.mpp, rel_tol=0.05)
         ]
         if stated:
@@ -175,11 +116,11 @@ class _Run:
 
     def _score(self, stage: str, slide_ids: list[str], *, exact: bool = False) -> None:
         def task_for(slide_id: str) -> ScoreSlide:
-            job = self.plan.slide_job(slide_id, "float32" if exact else None)
+            job = self.plan.slides.job(slide_id, "float32" if exact else None)
             return ScoreSlide(job, pictures=self.settings.pictures == "always")
 
         for slide_id, outcome in self.dispatcher.each(stage, slide_ids, task_for):
-            self.slides.store(slide_id, outcome)
+            self.slides.receive(slide_id, outcome)
 
     def _borderline_slides(self, worklist: Worklist) -> list[str]:
         """Those whose fast path could have moved their case across the threshold."""
@@ -216,10 +157,10 @@ class _Run:
 
         def task_for(slide_id: str) -> CompleteHeatmap:
             folder = self.plan.folder.slides.folder(slide_id)
-            return CompleteHeatmap(self.plan.slide_job(slide_id), folder, stored[slide_id].result)
+            return CompleteHeatmap(self.plan.slides.job(slide_id), folder, stored[slide_id].result)
 
         for slide_id, outcome in self.dispatcher.each("Completing heatmaps", partial, task_for):
             if isinstance(outcome, Failed):
                 self.notices.append(f"The heatmap of {slide_id} is partial: {outcome.reason}")
             else:
-                self.slides.store(slide_id, outcome, whole_heatmap=True)
+                self.slides.receive_heatmap(slide_id, outcome)

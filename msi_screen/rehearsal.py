@@ -12,7 +12,7 @@ from msi_core.outcomes import Failed
 from msi_core.progress import Progress, silent
 from msi_core.runtime import Compute
 from msi_core.threads import usable_cores
-from msi_screen.planning import Plan
+from msi_screen.planning.plan import Plan
 from msi_screen.runs.folder import Shelf
 from msi_screen.runs.records import Result
 from msi_screen.settings import RunSettings
@@ -56,24 +56,24 @@ def dry_run(
     manifest, folder = plan.manifest, plan.folder
     slides = _undone(folder.slides, manifest.slide_keys)
     pairs = _undone(folder.reads, manifest.read_keys)
-    faults = {name: plan.slide_sources[name].fault for name in slides}
+    faults = {name: plan.slides.sources[name].fault for name in slides}
     with closing(Dispatcher(settings, progress)) as dispatcher:
         present = [name for name in slides if not faults[name]]
-        opened = dispatcher.each("Opening slides", present, lambda n: _Open(plan.slide_job(n)))
+        opened = dispatcher.each("Opening slides", present, lambda n: _Open(plan.slides.job(n)))
         faults |= {name: outcome.reason for name, outcome in opened if outcome}
         sound = [name for name in slides if not faults[name]]
-        checked = dispatcher.each("Opening reads", pairs, lambda n: _OpenPair(plan.read_task(n)))
+        checked = dispatcher.each("Opening reads", pairs, lambda n: _OpenPair(plan.reads.task(n)))
         faults |= {f"reads of {name}": outcome.reason for name, outcome in checked if outcome}
         timed = sound[:: len(sound) // _SLIDES_TIMED + 1]
         pictures = settings.pictures == "always"
-        tried = dispatcher.each("Timing", timed, lambda n: _Try(plan.slide_job(n), pictures))
+        tried = dispatcher.each("Timing", timed, lambda n: _Try(plan.slides.job(n), pictures))
         costs = [cost for _, cost in tried if not isinstance(cost, Failed)] or [(0.0, 0.0)]
     seconds, megabytes = (len(sound) * statistics.fmean(cost) for cost in zip(*costs, strict=True))
     return Estimate(
         cases=len(manifest.cases),
         slides_to_score=len(slides),
         pairs_to_call=len(pairs),
-        reused=len(plan.slides) + len(plan.read_cases) - len(slides) - len(pairs),
+        reused=len(manifest.slide_keys) + len(manifest.read_keys) - len(slides) - len(pairs),
         faults={name: fault for name, fault in faults.items() if fault},
         skipped=manifest.skipped,
         core_seconds=seconds,

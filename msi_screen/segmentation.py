@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Literal
 
+from msi_core.atomic import require_writable
 from msi_core.bundle import open_bundle
-from msi_core.errors import InputError
 from msi_core.names import file_name_for
 from msi_core.outcomes import Failed
 from msi_core.progress import Progress, silent
 from msi_core.tables import write_table
 from msi_screen.cases import SlideEntry
 from msi_screen.inputs import gather_inputs
-from msi_screen.planning import check_profiles
+from msi_screen.planning.slides import check_profiles
 from msi_screen.settings import RunSettings
 from msi_screen.work.dispatch import Dispatcher
 from msi_screen.work.tasks import ModelRef, SegmentImage
@@ -46,8 +46,7 @@ def segment(
     Beside each is an overlay to look at, and `masks.csv` lists them all.
     """
     settings, folder = settings or RunSettings(), Path(out).absolute()
-    if folder.is_file():
-        raise InputError(f"{folder} is a file; name a folder with --out")
+    require_writable(folder)
     segmenter = ModelRef.of(open_bundle(settings.segmenter, "segmenter"))
     check_profiles(settings)
     found = gather_inputs(inputs, settings, folder, pictures=True)

@@ -75,7 +75,7 @@ class Scorer:
             if result.status == "scored":
                 scored = {"bag": tiles.bag.summary(), "numeric_path": self._network.numeric_path}
                 result = result.model_copy(update=scored)
-            tiles.write(folder / stored.TILES)
+            tiles.write(folder / stored.TILES, synthetic=result.synthetic or self._synthetic)
             save_overview(folder, seen.overview, seen.mask)
             if pictures:
                 draw_pictures(folder, result, slide, synthetic_model=self._synthetic)
@@ -88,8 +88,9 @@ class Scorer:
         plan = TilePlan(before.unsampled, before.size_level0, before.size_px, Counter(), order)
         with self._examiner.open(path, hints) as slide:
             sample = draw_sample(slide, plan, self.model.preprocessing, len(order), self._work)
+            tiles = before.joined(self._stored(plan, sample, weight=0))
             with atomic_file(folder / stored.TILES) as draft:
-                before.joined(self._stored(plan, sample, weight=0)).write(draft)
+                tiles.write(draft, synthetic=result.synthetic or self._synthetic)
             draw_pictures(folder, result, slide, synthetic_model=self._synthetic)
 
     def _tile_logits(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:

@@ -7,6 +7,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from msi_core.records import Record
 from msi_core.settings import SettingsPath
 
+RULES_VERSION = 1
+"""In every result's key. Raise it when a change of code, such as a quality rule, moves results."""
+
 PLAUSIBLE_MPP = (0.05, 40.0)  # from 200x to a macro scan; print defaults such as 300 dpi lie beyond
 
 Mpp = Annotated[float, Field(ge=PLAUSIBLE_MPP[0], le=PLAUSIBLE_MPP[1])]

@@ -52,7 +52,7 @@ class StoredTiles:
         )
         return replace(rest, coords=np.concatenate([self.coords, rest.coords]), bag=bag)
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, *, synthetic: bool = False) -> None:
         scored = len(self.coords) > 0
         arrays = {
             "coords": self.coords,
@@ -69,6 +69,7 @@ class StoredTiles:
         with path.open("w+b") as raw, h5py.File(raw, "w") as file:
             for name, array in arrays.items():
                 file[name] = array
+            file.attrs["synthetic"] = synthetic
             for holder in (file, file["coords"]):
                 holder.attrs["patch_size_level0"] = self.size_level0
                 holder.attrs["patch_size"] = self.size_px

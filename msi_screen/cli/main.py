@@ -1,6 +1,7 @@
 """The `msi-screen` program: gathers the commands, and turns errors into messages."""
 
 import importlib
+import signal
 import sys
 
 from msi_core.errors import InputError, MsiError, describe
@@ -17,6 +18,8 @@ for _name in (
 
 def main() -> None:
     """Run the command that the arguments name."""
+    # A batch system ends a job this way. It gets the same tidy end as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="msi-screen")
     except (MsiError, OSError) as error:

@@ -13,7 +13,7 @@ import filelock
 from pydantic import BaseModel, ValidationError
 
 from msi_core import atomic
-from msi_core.errors import InputError, describe
+from msi_core.errors import InputError
 from msi_core.names import file_name_for
 from msi_core.resources import VERSION
 from msi_screen.runs.records import FORMAT_VERSION, Manifest, Provenance, Result, Stored
@@ -132,8 +132,6 @@ class RunFolder:
 
     def earlier_run(self) -> "EarlierRun":
         """What the run before was asked, if any. Refuses a folder that is not ours to write in."""
-        if self.path.is_file():
-            raise InputError(f"{self.path} is a file; name a folder with --out")
         try:
             content = json.loads((self.path / MANIFEST).read_bytes(), object_hook=_slim_case)
             earlier = EarlierRun.model_validate(content)
@@ -161,8 +159,6 @@ class RunFolder:
             lock.acquire(timeout=0.5)  # `is_busy` holds it for a moment
         except filelock.Timeout as error:
             raise InputError(f"another run is at work in {self.path}; wait for it") from error
-        except OSError as error:
-            raise InputError(f"cannot write the run folder: {describe(error)}") from error
         try:
             shutil.rmtree(self.scratch, ignore_errors=True)
             with self.tables_lock():

@@ -1,9 +1,11 @@
 """One worker process, which is replaced when it dies. It imports little, so as to start early."""
 
 import os
+import signal
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pebble
@@ -87,4 +89,12 @@ def take_process() -> WorkerProcess:
 def _start_pool() -> Any:
     # Unlike spawn, loky does not import the caller's script again, and unlike fork it
     # does not inherit the locks of the caller's threads.
-    return pebble.ProcessPool(1, 0, worker.prepare, [os.getpid()], get_context("loky"))
+    pool = pebble.ProcessPool(1, 0, worker.prepare, [os.getpid()], get_context("loky"))
+    # Ctrl-C is for the parent. A worker inherits this mask, so it is deaf even while it starts.
+    resource_tracker.ensure_running()  # first, because starting this clears the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        pool.schedule(os.getpid)  # a pool starts with its first task
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    return pool

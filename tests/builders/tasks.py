@@ -17,4 +17,4 @@ class Misbehave:
             time.sleep(600)
         if self.kind == "raise":
             raise ValueError("no")
-        return os.getpid()
+        return compute.threads if self.kind == "threads" else os.getpid()

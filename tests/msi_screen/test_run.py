@@ -2,16 +2,11 @@
 
 import json
 import os
-import resource
 import shutil
-import signal
 import subprocess
-import sys
-import time
 
 import h5py
 import numpy as np
-import psutil
 import pytest
 import tifffile
 from PIL import Image
@@ -23,54 +18,9 @@ from msi_screen import RunSettings
 from msi_screen.next_step import Action
 from msi_screen.runs.folder import RunFolder
 from tests.builders.runs import operating_point, read_rows, respecified
+from tests.builders.screening import SHEET, command, outputs, run
 from tests.builders.slides import scene, slide_file
 from wsi_msi.settings import BagRules
-
-SHEET = """case_id,slide,block,scanner
-high,high.svs,A1,alder
-../low,low.svs,,
-../low,blank.svs,,
-broken,cut.svs,,
-"""
-
-
-@pytest.fixture(scope="module")
-def cohort(tmp_path_factory, tiny_model):
-    """A sheet, its slides, a validated model, and the folder of a clean run."""
-    folder = tmp_path_factory.mktemp("cohort")
-    slide_file(folder / "high.svs", planted_share=0.95, scanner="alder")
-    slide_file(folder / "low.svs", seed=1)
-    slide_file(folder / "blank.svs", cores=0)
-    (folder / "cut.svs").write_bytes((folder / "low.svs").read_bytes()[:9000])
-    (folder / "sheet.csv").write_text(SHEET)
-    point = operating_point(0.5, logit_sd=0.01)
-    respecified(tiny_model, folder / "model", operating_point=point, bag=BagRules(size=50))
-    run(folder)
-    return folder
-
-
-@pytest.fixture
-def home(cohort, tmp_path):
-    return shutil.copytree(cohort, tmp_path / "home")
-
-
-def run(home, stages=None, model="model", **settings):
-    def progress(stage, done, total, note=""):
-        if stages is not None:
-            stages[stage] = total
-
-    chosen = RunSettings(**{"model": home / model, "workers": 1} | settings)
-    return msi_screen.run([home / "sheet.csv"], home / "run", chosen, progress=progress)
-
-
-def command(home, *more):
-    words = ["run", home / "sheet.csv", "--out", home / "run", "--model", home / "model", *more]
-    return [sys.executable, "-m", "msi_screen", *words]
-
-
-def outputs(home):
-    files = [*(home / "run").glob("*.csv"), *(home / "run").glob("slides/*/*")]
-    return {f.relative_to(home): f.read_bytes() for f in files if f.name != "result.json"}
 
 
 def test_every_slide_has_its_row_and_files(cohort):
@@ -197,61 +147,6 @@ def test_a_dry_run_finds_faults_and_writes_nothing(home):
     assert (estimate.slides_to_score, list(estimate.faults)) == (4, ["cut"])
     assert estimate.core_seconds > 0 and 0.3 < estimate.disk_mb < 10
     assert not (home / "new").exists()
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-@pytest.mark.parametrize("how", ["kill", "ctrl-c"])
-def test_a_stopped_run_leaves_nothing_behind_and_its_rerun_is_clean(home, cohort, how):
-    shutil.rmtree(home / "run")
-    process = psutil.Popen(command(home), stderr=subprocess.PIPE, text=True, process_group=0)
-    wait_for(lambda: any(home.glob("run/slides/*")))
-    children = process.children(recursive=True)
-    process.kill() if how == "kill" else os.killpg(process.pid, signal.SIGINT)
-    assert "Traceback" not in process.communicate()[1]
-    wait_for(lambda: all(map(is_gone, children)))
-    assert not (home / "run/cases.csv").exists()
-    run(home, workers=2)
-    assert outputs(home) == outputs(cohort)
-
-
-def test_a_full_disk_ends_the_run_with_a_message(home, cohort):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
-    shutil.rmtree(home / "run")
-    done = subprocess.run(command(home), capture_output=True, text=True, preexec_fn=small_disk)
-    assert done.returncode == 1 and "Error: File too large" in done.stderr
-    assert "Traceback" not in done.stderr
-    run(home)
-    assert outputs(home) == outputs(cohort)
-
-
-def test_a_cluster_that_loses_a_worker_gives_a_local_runs_results(home, cohort):
-    import distributed
-
-    shutil.rmtree(home / "run")
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
-        process = subprocess.Popen(command(home, "--scheduler", cluster.scheduler_address))
-        workers = cluster.scheduler.workers
-        wait_for(lambda: any(home.glob("run/.scratch/*")))
-        busy = next(worker for worker in workers.values() if worker.processing)
-        os.kill(cluster.workers[busy.name].pid, signal.SIGKILL)
-        assert process.wait() == 1
-    assert outputs(home) == outputs(cohort)
 
 
 WATCH = """

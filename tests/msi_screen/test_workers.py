@@ -1,4 +1,5 @@
 import os
+import time
 from contextlib import closing
 
 import psutil
@@ -7,6 +8,7 @@ from msi_core.outcomes import Failed
 from msi_core.progress import silent
 from msi_screen.settings import Cluster, RunSettings
 from msi_screen.work.dispatch import Dispatcher
+from msi_screen.work.local import LocalWorkers
 from tests.builders.tasks import Misbehave
 
 
@@ -39,3 +41,22 @@ def test_the_slurm_example_writes_a_job_script(monkeypatch, tmp_path):
     assert "#SBATCH --cpus-per-task=8" in script and "--nthreads 8" in script
     assert "tls://127.0.0.1" in script
     assert asked["maximum_jobs"] == example.jobs
+
+
+def test_a_worker_that_is_killed_while_idle_costs_no_other_its_task():
+    with closing(Dispatcher(RunSettings(workers=2), silent)) as dispatcher:
+        pids = [pid for _, pid in dispatcher.each("", ["a", "b"], Misbehave)]
+        for pid in pids:
+            psutil.Process(pid).kill()
+        while any(map(psutil.pid_exists, pids)):
+            time.sleep(0.05)
+        time.sleep(0.2)
+        outcomes = [pid for _, pid in dispatcher.each("", ["c", "d", "e"], Misbehave)]
+    assert len(set(pids)) == 2 and [type(pid) for pid in outcomes] == [int] * 3
+
+
+def test_only_the_workers_that_a_stage_can_use_start_and_they_share_the_cores():
+    with closing(LocalWorkers(cores=16, device="cpu", timeout_s=60)) as workers:
+        for tasks, threads in ((1, 16), (2, 8)):
+            assert workers.make_room(tasks) == tasks
+            assert workers.outcome(workers.submit(Misbehave("threads"))) == threads

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from msi_core.drawing import ALERT, Canvas, Colour
 from wsi_msi.geometry import Frame, Level0Box, PixelBox, Rgb
 from wsi_msi.pictures import scales
-from wsi_msi.pictures.canvas import ALERT, Canvas
-from wsi_msi.pictures.scales import Colour, Scale
+from wsi_msi.pictures.scales import Scale
 from wsi_msi.segmenter.segment import Region
 from wsi_msi.stored import StoredTiles
 from wsi_msi.tiling import tile_box

@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from msi_core.drawing import Colour
 from wsi_msi.geometry import Rgb
-
-Colour = tuple[int, int, int]
 
 MARKER_COLOUR: Colour = (20, 20, 20)
 UNSCORED_COLOUR: Colour = (150, 150, 150)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from msi_core.drawing import ALERT, Canvas
 from wsi_msi.geometry import Rgb
-from wsi_msi.pictures.canvas import ALERT, Canvas
 from wsi_msi.slide import Slide
 from wsi_msi.stored import StoredTiles
 from wsi_msi.tiling import tile_box
