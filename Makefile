@@ -43,4 +43,4 @@ test-external: .venv/development node_modules/installed
 
 bench: .venv/development
 	$(BIN)/msi-screen models get mimsi
-	for name in slides large_slides reads training archive review; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in slides large_slides reads training evaluation archive review; do $(BIN)/python -m benchmarks.$$name || exit; done

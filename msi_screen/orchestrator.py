@@ -11,7 +11,6 @@ from msi_core.progress import Progress, silent
 from msi_screen.picking import pick_for_audit, pick_for_capacity
 from msi_screen.planning.plan import Plan
 from msi_screen.planning.stock import Stock
-from msi_screen.runs.folder import DERIVED
 from msi_screen.runs.tables import write_tables
 from msi_screen.runs.worklist import Results, Worklist
 from msi_screen.settings import RunSettings
@@ -67,9 +66,7 @@ class _Run:
 
     def finish(self) -> RunReport:
         folder, manifest = self.plan.folder, self.plan.manifest
-        for name in DERIVED:  # a run that is killed must not leave the last one's answers
-            (folder.path / name).unlink(missing_ok=True)
-        folder.write_manifest(manifest)
+        folder.begin(manifest)
         slides = self.slides.reuse(manifest.slide_keys, self.settings.max_attempts)
         reads = self.reads.reuse(manifest.read_keys, self.settings.max_attempts)
         if self.settings.precision == "float32":

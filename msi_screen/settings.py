@@ -36,6 +36,7 @@ class RunSettings(Record):
 
     columns: dict[str, str] = Field(default_factory=dict)
     slide_folder: SettingsPath | None = None
+    clinical_table: SettingsPath | None = None
 
     reads_model: ModelName | None = None
     loci: SettingsPath | None = None

@@ -16,13 +16,12 @@ from msi_core.errors import InputError
 from msi_core.outcomes import NotAssessable
 from wsi_msi.appearance import TRAITS
 from wsi_msi.geometry import Frame, Level0Box, Rgb
-from wsi_msi.result import Cause, SlideResult
+from wsi_msi.result import Cause, Drop, SlideResult
 from wsi_msi.sampling import Sample, TileWork, draw_sample
 from wsi_msi.segmenter.segment import Region, Segmenter
 from wsi_msi.settings import BagRules, Preprocessing, SlideHints
 from wsi_msi.slide import Slide, open_slide
 from wsi_msi.stain_check import judge_stain
-from wsi_msi.tile_quality import Drop
 from wsi_msi.tiling import TilePlan, plan_grid, plan_ready_tiles
 
 COARSEST_RATIO = 1.3  # a scan may be enlarged by this much to reach the model's scale

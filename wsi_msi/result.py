@@ -21,6 +21,15 @@ class Cause(StrEnum):
     OUT_OF_FOCUS = "out_of_focus"
 
 
+class Drop(StrEnum):
+    """Why a tile is not scored."""
+
+    GLASS = "glass"
+    MARKER = "marker"
+    BLURRED = "blurred"
+    UNREADABLE = "unreadable"
+
+
 class SlideResult(Record):
     """One slide's outcome. The score follows from `bag` and the model's calibration."""
 

@@ -11,9 +11,10 @@ from msi_core.threads import map_in_order
 from wsi_msi import macenko
 from wsi_msi.geometry import Rgb
 from wsi_msi.reading.source import UnreadableRegionError
+from wsi_msi.result import Drop
 from wsi_msi.settings import Preprocessing
 from wsi_msi.slide import Slide
-from wsi_msi.tile_quality import Drop, fault_of, focus, measure_traits
+from wsi_msi.tile_quality import fault_of, focus, measure_traits
 from wsi_msi.tiling import TilePlan, tile_box
 
 

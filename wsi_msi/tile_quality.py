@@ -1,13 +1,12 @@
 """Judges one tile from its own pixels."""
 
-from enum import StrEnum
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from wsi_msi.geometry import Rgb
 from wsi_msi.macenko import DENSITY
+from wsi_msi.result import Drop
 
 _FOCUS_MPP = 1.0
 # Sharp H&E measures 0.7 to 2.5. A Gaussian blur of 1 µm gives about 0.45, and one of 2 µm 0.2.
@@ -15,15 +14,6 @@ _BLURRED_BELOW = 0.35
 _GLASS_BELOW_CONTRAST = 1.5
 # Pale fat has edges of this height over two fifths of a tile or more.
 _EDGE_LEVELS, _GLASS_BELOW_SHARE = 10, 0.2
-
-
-class Drop(StrEnum):
-    """Why a tile is not scored."""
-
-    GLASS = "glass"
-    MARKER = "marker"
-    BLURRED = "blurred"
-    UNREADABLE = "unreadable"
 
 
 def focus(tile: Rgb, mpp: float) -> float:

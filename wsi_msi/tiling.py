@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from msi_core.errors import InputError
 from msi_core.fingerprint import seed_from
 from wsi_msi.geometry import Frame, Level0Box
+from wsi_msi.result import Drop
 from wsi_msi.segmenter.segment import Region
 from wsi_msi.settings import Preprocessing
 from wsi_msi.slide import Slide
-from wsi_msi.tile_quality import Drop
 
 Coords = NDArray[np.int64]
 """Level-0 x and y of tiles' top left corners, with axes (tile, 2)."""

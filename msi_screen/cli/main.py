@@ -1,5 +1,6 @@
 """The `msi-screen` program: gathers the commands, and turns errors into messages."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -18,6 +19,7 @@ for _name in (
 
 def main() -> None:
     """Run the command that the arguments name."""
+    gc.set_threshold(2000, 10, 1000)  # an archive's records are many, and none is garbage
     # A batch system ends a job this way. It gets the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

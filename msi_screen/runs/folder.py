@@ -1,6 +1,8 @@
 """Where things lie in a run folder, and how they get there."""
 
+import io
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -41,15 +43,19 @@ class Shelf(Generic[Result]):
     record: type[Stored[Result]]
 
     def folder(self, identifier: str) -> Path:
-        return self.root / file_name_for(identifier)
+        return Path(self._place(identifier))
+
+    def _place(self, identifier: str) -> str:
+        """As text, since making paths would be a third of the cost of opening an archive."""
+        return f"{self.root}/{file_name_for(identifier)}"
 
     def load(self, identifier: str, key: str) -> Stored[Result] | None:
         """The stored result, if it is there and was made from what `key` stands for."""
-        return self._read(self.folder(identifier), identifier, key)
+        return self._read(self._place(identifier), identifier, key)
 
     def reuse(self, identifier: str, key: str) -> Stored[Result] | None:
         """Like `load`, but its files must be whole, and it may come back from the history."""
-        if stored := self._whole(self.folder(identifier), identifier, key):
+        if stored := self._whole(self._place(identifier), identifier, key):
             return stored
         earlier = (self.history / file_name_for(identifier)).glob(f"{key[:_KEY_IN_NAME]}-*")
         for folder in sorted(earlier):
@@ -84,17 +90,20 @@ class Shelf(Generic[Result]):
         name = f"{old.key[:_KEY_IN_NAME] if old else 'damaged'}-{uuid.uuid4().hex[:8]}"
         atomic.publish_folder(draft, folder, keep_old_as=self.history / folder.name / name)
 
-    def _whole(self, folder: Path, identifier: str, key: str) -> Stored[Result] | None:
+    def _whole(self, folder: str | Path, identifier: str, key: str) -> Stored[Result] | None:
         stored = self._read(folder, identifier, key)
         try:
-            sizes = stored.files.items() if stored else ()
-            return stored if all((folder / f).stat().st_size == n for f, n in sizes) else None
+            for name, size in stored.files.items() if stored else ():
+                if os.stat(f"{folder}/{name}").st_size != size:  # noqa: PTH116
+                    return None
         except FileNotFoundError:
             return None
+        return stored
 
-    def _read(self, folder: Path, *wanted: str) -> Stored[Result] | None:
+    def _read(self, folder: str | Path, *wanted: str) -> Stored[Result] | None:
         try:
-            stored = self.record.model_validate_json((folder / _RESULT).read_bytes())
+            with io.FileIO(f"{folder}/{_RESULT}") as file:
+                stored = self.record.model_validate_json(file.readall())
         except (FileNotFoundError, NotADirectoryError, ValidationError):
             return None
         return stored if not wanted or wanted == (stored.id, stored.key) else None
@@ -126,6 +135,14 @@ class RunFolder:
             ) from error
         self._require_known(manifest.format_version)
         return manifest
+
+    def begin(self, manifest: Manifest) -> None:
+        """Start a run. One that is killed must not leave the last one's answers."""
+        with self.tables_lock():
+            atomic.remove_drafts(self.path)
+            for name in DERIVED:
+                (self.path / name).unlink(missing_ok=True)
+            self.write_manifest(manifest)
 
     def write_manifest(self, manifest: Manifest) -> None:
         atomic.write_text(self.path / MANIFEST, manifest.model_dump_json())
@@ -161,8 +178,6 @@ class RunFolder:
             raise InputError(f"another run is at work in {self.path}; wait for it") from error
         try:
             shutil.rmtree(self.scratch, ignore_errors=True)
-            with self.tables_lock():
-                atomic.remove_drafts(self.path)
             yield
         finally:
             shutil.rmtree(self.scratch, ignore_errors=True)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msi_core.atomic import atomic_file
+from msi_core.errors import MsiError
 from wsi_msi import stored
 from wsi_msi.geometry import Rgb
 from wsi_msi.pictures.heatmap import draw_heatmap, frame_tissue
@@ -30,6 +31,8 @@ def save_image(path: Path, image: NDArray[np.uint8]) -> None:
 def load_image(path: Path) -> NDArray[np.uint8]:
     """Read what `save_image` wrote."""
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise MsiError(f"{path} is damaged; delete it and run again")
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if pixels.ndim == 3 else pixels)
 
 

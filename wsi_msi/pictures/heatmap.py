@@ -16,7 +16,8 @@ from wsi_msi.stored import StoredTiles
 from wsi_msi.tiling import tile_box
 
 _PANEL_PX = 680
-_GAP, _TOP, _LEGEND = 20, 72, 96
+_GAP, _TOP, _LEGEND = 20, 90, 124
+_TEXT_PX, _TITLE_PX = 22, 25  # still legible when a report shrinks the picture to a page
 _COLOUR_OPACITY = 0.72
 
 
@@ -81,9 +82,9 @@ def outline_regions(rgb: Rgb, mask: NDArray[np.uint8]) -> Rgb:
 def draw_heatmap(panel: Panel, tiles: StoredTiles, mpp: float, caption: str, alert: str) -> Rgb:
     """The three panels, with a legend under each."""
     height, width = panel.mask.shape
-    column = max(width, 440) + _GAP
+    column = max(width, 580) + _GAP
     canvas = Canvas(3 * column + _GAP, _TOP + height + _LEGEND)
-    canvas.text(_GAP, 12, alert, colour=ALERT, bold=True)
+    canvas.text(_GAP, 12, alert, size=_TEXT_PX, colour=ALERT, bold=True)
     left, middle, right = (_GAP + place * column for place in range(3))
     foot = _TOP + height + 14
     attention, evidence = tiles.relative_values()
@@ -98,17 +99,19 @@ def draw_heatmap(panel: Panel, tiles: StoredTiles, mpp: float, caption: str, ale
         (right, "Evidence: what it found there", paint_tiles(panel, tiles, by_evidence(evidence))),
     )
     for x, title, picture in pictures:
-        canvas.text(x, _TOP - 28, title, size=17, bold=True)
+        canvas.text(x, _TOP - 38, title, size=_TITLE_PX, bold=True)
         canvas.paste(x, _TOP, picture)
     _draw_scale_bar(canvas, left, foot, um_per_px=panel.shown.width * mpp / width)
-    _draw_key(canvas, left, foot + 46)
+    _draw_key(canvas, left, foot + 62)
     if len(tiles.coords):
         reach = f"{by_attention.high:g}"
         _draw_colour_bar(canvas, middle, foot, by_attention, (f"1/{reach}", "1", reach))
-        canvas.text(middle, foot + 46, "Multiple of an even share of attention")
+        canvas.text(middle, foot + 62, "Multiple of an even share of attention", size=_TEXT_PX)
         reach = f"{by_evidence.high:g}"
         _draw_colour_bar(canvas, right, foot, by_evidence, (f"−{reach}", "0", f"+{reach}"))
-        canvas.text(right, foot + 46, "Blue: against MSI-high. Orange: for it (logit)")
+        canvas.text(
+            right, foot + 62, "Blue: against MSI-high. Orange: for it (logit)", size=_TEXT_PX
+        )
     return canvas.pixels()
 
 
@@ -148,28 +151,29 @@ def _draw_scale_bar(canvas: Canvas, x: int, y: int, um_per_px: float) -> None:
     decade = 10 ** math.floor(math.log10(longest_um))
     length_um = max(step * decade for step in (1, 2, 5) if step * decade <= longest_um)
     canvas.bar(x, y + 4, round(length_um / um_per_px), 6)
-    canvas.text(x, y + 16, f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm")
+    label = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
+    canvas.text(x, y + 18, label, size=_TEXT_PX)
 
 
 def _draw_key(canvas: Canvas, x: int, y: int) -> None:
     def swatch(colour: Colour, where: NDArray[np.bool_]) -> Rgb:
         return np.where(where[..., None], colour, 235).astype(np.uint8)
 
-    solid, line = np.ones((16, 22), bool), np.zeros((16, 22), bool)
-    line[7:9] = True
+    solid, line = np.ones((22, 28), bool), np.zeros((22, 28), bool)
+    line[10:13] = True
     entries = (
-        ("Tissue edge", swatch(scales.TISSUE_OUTLINE_COLOUR, line), 135),
-        ("Marker", swatch(scales.MARKER_COLOUR, solid), 100),
+        ("Tissue edge", swatch(scales.TISSUE_OUTLINE_COLOUR, line), 190),
+        ("Marker", swatch(scales.MARKER_COLOUR, solid), 135),
         ("Tissue not scored", swatch(scales.UNSCORED_COLOUR, _hatching(solid.shape)), 0),
     )
     for name, picture, advance in entries:
         canvas.paste(x, y + 1, picture)
-        canvas.text(x + 29, y, name)
+        canvas.text(x + 36, y, name, size=_TEXT_PX)
         x += advance
 
 
 def _draw_colour_bar(canvas: Canvas, x: int, y: int, scale: Scale, ticks: tuple[str, ...]) -> None:
-    width = 384
-    canvas.paste(x, y, cv2.resize(scale.colours[None].copy(), (width, 14)))
+    width = 512
+    canvas.paste(x, y, cv2.resize(scale.colours[None].copy(), (width, 18)))
     for place, (label, anchor) in enumerate(zip(ticks, ("la", "ma", "ra"), strict=True)):
-        canvas.text(x + place * width / 2, y + 18, label, anchor=anchor)
+        canvas.text(x + place * width / 2, y + 24, label, size=_TEXT_PX, anchor=anchor)
