@@ -2,59 +2,112 @@
 
 import datetime
 import re
+import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from msi_core.errors import InputError, describe
+from msi_core.grids import UNCALCULATED, DateText, Grid, check_size
+from msi_core.text import plain_text
 
-_DAMAGE = (OSError, LookupError, SyntaxError, ValueError, zipfile.BadZipFile, zlib.error)
+MAX_UNPACKED_MB = 200
+
+_EXACT_BELOW = 1e15  # Excel keeps 15 digits of a number.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError),
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+)
 
 
-def read_worksheets(path: Path, *, limit_mb: int) -> dict[str, Iterator[list[str]]]:
-    """The rows of each visible worksheet, by its title."""
+def worksheet_grids(path: Path) -> dict[str, Grid]:
+    """The rows of each visible worksheet. Hidden rows count: a filter is only a view."""
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked_bytes = sum(member.file_size for member in archive.infolist())
-        if unpacked_bytes > limit_mb * 1_000_000:
-            raise InputError(f"{path} unpacks to more than the limit of {limit_mb} MB")
-        workbook = openpyxl.load_workbook(path, read_only=True, data_only=True)
+        if unpacked_bytes > MAX_UNPACKED_MB * 1_000_000:
+            raise InputError(
+                f"{path} unpacks to more than the limit of {MAX_UNPACKED_MB} MB; "
+                "save the table as CSV"
+            )
+        with (
+            warnings.catch_warnings(action="ignore"),  # of styles and extensions, which we skip
+            closing(openpyxl.load_workbook(path, read_only=True, keep_links=False)) as workbook,
+        ):
+            visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+            return {f"worksheet '{sheet.title}'": _grid(path, sheet) for sheet in visible}
     except _DAMAGE as error:
-        raise _unreadable(path, error) from error
-    return {
-        sheet.title: _rows(path, sheet)
-        for sheet in workbook.worksheets
-        if sheet.sheet_state == "visible"
-    }
+        raise InputError(
+            f"{path} cannot be read as an xlsx workbook ({describe(error)}); "
+            "save it as xlsx or CSV, without a password"
+        ) from error
 
 
-def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
-    # Some programs state a wrong size for a worksheet, and openpyxl would stop there.
-    sheet.reset_dimensions()
-    try:
-        for row in sheet.iter_rows():
-            yield [_shown(cell.value, cell.number_format or "") for cell in row]
-    except _DAMAGE as error:
-        raise _unreadable(path, error) from error
+class _Parser(WorkSheetParser):  # type: ignore[misc]
+    """The parser behind openpyxl's streaming reader.
+
+    That reader itself gives a blank for a merged cell, and for a formula without a result.
+    """
+
+    def parse_cell(self, element: Element) -> dict[str, Any]:
+        cell: dict[str, Any] = super().parse_cell(element)
+        is_blank_text = cell["data_type"] == "str"
+        if cell["value"] is None and not is_blank_text and element.find(FORMULA_TAG) is not None:
+            cell["value"] = UNCALCULATED
+        return cell
 
 
-def _unreadable(path: Path, error: Exception) -> InputError:
-    return InputError(f"{path} cannot be read as a workbook ({describe(error)})")
+def _grid(path: Path, sheet: Any) -> Grid:
+    book = sheet.parent
+    rows: dict[int, dict[int, str]] = defaultdict(dict)
+    with sheet._get_source() as source:
+        parser = _Parser(
+            source,
+            sheet._shared_strings,
+            data_only=True,
+            epoch=book.epoch,
+            date_formats=book._date_formats,
+        )
+        for line, cells in parser.parse():
+            for cell in cells:
+                if text := _shown(ReadOnlyCell(sheet, **cell)):
+                    rows[line][cell["column"]] = text
+    width = max(map(max, rows.values()), default=0)
+    check_size(path, rows=len(rows), columns=width)
+
+    # A cell merged downwards, such as a patient's ID, belongs to each of its rows.
+    merges = parser.merged_cells.mergeCell if parser.merged_cells else []
+    spans = [(merge, range(merge.min_row, merge.max_row + 1)) for merge in merges]
+    check_size(path, cells=sum(len(lines) for _, lines in spans))
+    for merge, lines in spans:
+        if text := rows.get(merge.min_row, {}).get(merge.min_col, ""):
+            for line in filter(rows.__contains__, lines):
+                rows[line][merge.min_col] = text
+    columns = range(1, width + 1)
+    return ((line, [rows[line].get(column, "") for column in columns]) for line in sorted(rows))
 
 
-def _shown(value: object, number_format: str) -> str:
+def _shown(cell: Any) -> str:
+    value = cell.value
     if value is None:
         return ""
-    if isinstance(value, datetime.datetime):
-        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, datetime.date | datetime.time):
+        return DateText(value.isoformat().removesuffix("T00:00:00"))
     if isinstance(value, bool) or not isinstance(value, int | float):
-        return str(value)
-    if number_format.endswith("%"):
+        return plain_text(str(value)).strip()
+    number_format = cell.number_format or ""
+    if re.search(r"(?<!\\)%$", number_format):
         return f"{value * 100:.12g}%"
+    if abs(value) >= _EXACT_BELOW:
+        return f"{value:.14E}"
     if value != int(value):
         return repr(value)
     # The ID 007 is the number 7 under the format 000.

@@ -3,7 +3,7 @@
 import re
 from enum import StrEnum
 
-from msi_core.errors import InputError
+from msi_core.numerals import parse_number
 from msi_core.tables import Row, is_missing
 
 
@@ -21,8 +21,8 @@ _SPELLINGS = {
     Label.EQUIVOCAL: "msil msilow low equivocal indeterminate msiind inconclusive undetermined",
 }
 _YES_OR_NO = {
-    Label.MSI_H: "positive pos true yes 1 +1 1.0 1,0",
-    Label.MSS: "negative neg false no 0 0.0 0,0 -1",
+    Label.MSI_H: "positive pos true yes 1",
+    Label.MSS: "negative neg false no 0 -1",
 }
 
 
@@ -38,15 +38,18 @@ def read_test_result(row: Row, column: str) -> Label | None:
 
 def _read(row: Row, column: str, *tables: dict[Label, str]) -> Label | None:
     text = row[column]
-    if is_missing(text) or text.lower() == "unknown":
+    if is_missing(text):
         return None
     # Separators go only between letters: "MSI-" and "-1" do not mean "MSI" and "1".
-    word = re.sub(r"(?<=[a-z])[\s_\-–]+(?=[a-z])", "", text.lower())
+    word = re.sub(r"(?<=[a-z])[\s_\-\u2010-\u2015]+(?=[a-z])", "", text.lower())
+    if (number := parse_number(word)) in (-1, 0, 1) and "%" not in word:
+        word = f"{number:z.0f}"
     for table in tables:
         for label, words in table.items():
             if word in words.split():
                 return label
-    raise InputError(
-        f"row {row.line}: {column} '{text}' is not a known status; "
-        "write MSI-H (or dMMR), MSS (or pMMR) or equivocal, or leave it blank"
+    raise row.fault(
+        column,
+        "is not a known status; write MSI-H (or dMMR), MSS (or pMMR) or equivocal, "
+        "or leave it blank",
     )

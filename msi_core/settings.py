@@ -1,87 +1,98 @@
 """Reads a YAML settings file into a record."""
 
 import difflib
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, TypeVar, get_args
 
-import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
 
-from msi_core.errors import InputError, refuse_faults
+from msi_core.errors import refuse_faults
 from msi_core.records import Record
-from msi_core.text import read_text
+from msi_core.yaml_file import read_mapping
 
 R = TypeVar("R", bound=Record)
 
 
 def _beside_settings_file(path: Path, info: ValidationInfo) -> Path:
+    if info.context:  # The file may have been written on Windows.
+        path = Path(str(path).replace("\\", "/"))
+    if "\0" in str(path):
+        raise ValueError("no path can hold that character")
     folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
+    # Unlike Path's own, this expanduser leaves the ~name of an unknown user as it is.
+    return (folder / os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
 SettingsPath = Annotated[Path, AfterValidator(_beside_settings_file)]
 """A path that, when it is written in a settings file, is relative to that file."""
 
 
-def _folder_or_name(model: object, info: ValidationInfo) -> str:
-    folder = _beside_settings_file(Path(str(model)), info)
-    return str(folder if info.context and folder.is_dir() else model)
+def _folder_or_name(model: object, info: ValidationInfo) -> object:
+    if not isinstance(model, str | Path):
+        return model
+    folder = _beside_settings_file(Path(model), info)
+    return str(folder if info.context and os.path.isdir(folder) else model)  # noqa: PTH112
 
 
 ModelName = Annotated[str, BeforeValidator(_folder_or_name)]
 """A bundle's folder, which is relative in the same way, or a model's name."""
 
 
-class _NoRepeatsLoader(yaml.SafeLoader):
-    """PyYAML lets the later of two equal keys win in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in keys[:position]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
-                )
-        return super().construct_mapping(node, deep)
-
-
-def load_settings(record: type[R], path: Path | None = None, **overrides: object) -> R:
+def load_settings(record: type[R], path: Path | str | None = None, **overrides: object) -> R:
     """Build `record` from its defaults, then the file, then the overrides that are not None."""
-    values = _read_mapping(path) if path else {}
+    values = read_mapping(Path(path)) if path else {}
     for key, value in overrides.items():
         if value is not None:
             # An option's path is relative to the working directory, not to the file.
             values[key] = value.absolute() if isinstance(value, Path) else value
+    context = {"folder": Path(path).parent} if path else None
     try:
-        return record.model_validate(values, context={"folder": path.parent} if path else None)
+        settings = record.model_validate(values, context=context)
     except ValidationError as error:
         refuse_faults(path or "settings", [_explain(record, fault) for fault in error.errors()])
         raise
+    misread = _switches_read_as_numbers(values, settings)
+    refuse_faults(
+        path or "settings", [f"{key} takes a number, not true or false" for key in misread]
+    )
+    return settings
 
 
-def _read_mapping(path: Path) -> dict[str, object]:
-    try:
-        values = yaml.load(read_text(path, limit_mb=1), Loader=_NoRepeatsLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
-    if values is None:
-        return {}
-    if not isinstance(values, Mapping):
-        raise InputError(f"{path} must hold `key: value` lines")
-    return dict(values)
+def _switches_read_as_numbers(values: dict[str, object], settings: BaseModel) -> Iterator[str]:
+    """Pydantic reads `capacity: false`, which was meant as no limit, as a capacity of 0."""
+    for key, given in values.items():
+        read = getattr(settings, key, None)
+        if isinstance(given, bool) and type(read) in (int, float):
+            yield key
+        elif isinstance(given, dict) and isinstance(read, BaseModel):
+            yield from (f"{key}.{inner}" for inner in _switches_read_as_numbers(given, read))
 
 
 def _explain(record: type[BaseModel], fault: ErrorDetails) -> str:
     key = ".".join(str(part) for part in fault["loc"])
-    if fault["type"] != "extra_forbidden":
-        message = fault["msg"].removeprefix("Value error, ")
-        return f"{key}: {message}" if key else message
-    known = _dotted_keys(record)
-    same_name = [name for name in known if name.split(".")[-1] == fault["loc"][-1]]
-    nearest = same_name or difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)
-    return f"unknown setting '{key}'; did you mean '{nearest[0]}'?"
+    if fault["type"] == "extra_forbidden":
+        return _suggest(key, _dotted_keys(record))
+    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] in ("string_type", "path_type") and isinstance(fault["input"], int | float):
+        message = f"put {fault['input']} in quotation marks, as this is text"
+    return f"{key}: {message}" if key else message
+
+
+def _suggest(key: str, known: list[str]) -> str:
+    if key in known:
+        *parents, name = key.split(".")
+        return f"unknown setting '{key}'; write '{name}' indented under '{parents[-1]}:'"
+
+    def likeness(other: str) -> float:
+        """The last part counts most, so that a key is also found under the wrong parent."""
+        names = key.lower().split(".")[-1], other.split(".")[-1]
+        whole = difflib.SequenceMatcher(None, key.lower(), other).ratio()
+        return 3 * difflib.SequenceMatcher(None, *names).ratio() + whole
+
+    return f"unknown setting '{key}'; did you mean '{max(known, key=likeness)}'?"
 
 
 def _dotted_keys(record: type[BaseModel]) -> list[str]:

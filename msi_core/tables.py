@@ -4,33 +4,40 @@ Cells are always read as text, so that `007` and `7` stay apart.
 """
 
 import csv
-import io
-import itertools
-import math
+import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from msi_core.atomic import atomic_file
 from msi_core.errors import InputError, refuse_faults
-from msi_core.text import read_text
+from msi_core.grids import DELIMITERS, UNCALCULATED, DateText, text_grids
+from msi_core.headers import Header, Names, bare_key, find_header
+from msi_core.headers import column_key as column_key
+from msi_core.numerals import NUMBER, decimal_signs, doubtful_sign, parse_number
+from msi_core.text import plain_text
 
-MAX_ROWS = 2_000_000
-MAX_MB = 500
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx"})
+T = TypeVar("T")
 
-_HEADER_WITHIN_ROWS = 50
-_DELIMITERS = ",\t;|"
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "."})
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?", re.IGNORECASE)
-# Thousands are told from decimals only where a number has both.
-_GROUPED = re.compile(r"[+-]?\d{1,3}((?P<separator>[.,'\s])\d{3})+(?!(?P=separator))[.,]\d+")
-_THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+# The last three cannot be read, and are refused as workbooks rather than tried as slides.
+_WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"})
+TABLE_SUFFIXES = _WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt"}
+
+_MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "unknown", "not available"}
+    | {"-", "--", "–", "—", ".", "?", "[not available]", "[not applicable]", "[unknown]"}
+)
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+# What a spreadsheet makes of 120000000001, of 3-1 and 3-23, and of a failed formula.
+_SPOILT_ID = re.compile(
+    rf"\d([.,]\d+)?[Ee]\+\d\d|\d\d?-{_MONTH}|{_MONTH}-\d\d|#(REF!|VALUE!|NAME\?|NUM!|DIV/0!)"
+)
+_WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 # Spreadsheets run a cell that starts like this; a leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-
-NumberedRows = Iterator[tuple[int, list[str]]]
 
 
 def is_missing(cell: str) -> bool:
@@ -38,12 +45,7 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
-def column_key(header: str) -> str:
-    """The name by which a header is known: `Case ID` gives `case_id`."""
-    return re.sub(r"[\W_]+", "_", header.lower()).strip("_")
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     """One row. A column that the table lacks reads as blank."""
 
@@ -54,41 +56,108 @@ class Row:
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
 
+    def fault(self, column: str, problem: str) -> InputError:
+        """An error that names the row, the column and the cell."""
+        return InputError(f"row {self.line}: {column} '{self[column]}' {problem}")
+
+    def identifier(self, column: str) -> str | None:
+        """A cell as an ID, or None if it is missing. A spoilt one could merge two patients."""
+        text = self[column]
+        if isinstance(text, DateText) or _SPOILT_ID.fullmatch(text):
+            raise self.fault(
+                column, "is a spreadsheet's date, rounded number or error; enter the ID as text"
+            )
+        return None if is_missing(text) else text
+
 
 @dataclass(frozen=True)
 class Table:
-    """A table's rows, with columns named by `column_key`."""
+    """A table's cells, by columns that are named by `column_key`."""
 
     path: Path
-    columns: list[str]
-    rows: list[Row]
-    decimal_comma: bool
-    """Semicolons part the cells, as they do where a comma is the decimal sign."""
-    headers: Sequence[str] = ()
-    """The columns before any alias was applied."""
+    cells: dict[str, list[str]]
+    lines: list[int]
+    """Each row's number."""
+    header: Sequence[str] = ()
+    """As it is written."""
+    usual_decimal_sign: str = "."
+    """For a column whose own numbers do not show it. Semicolons go with decimal commas."""
+    _decimal_signs: dict[str, set[str]] = field(default_factory=dict)
+    _names_by_folder: dict[Path, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        rows = zip(self.lines, zip(*self.cells.values(), strict=True), strict=True)
+        return [Row(line, dict(zip(self.cells, cells, strict=True))) for line, cells in rows]
+
+    def column(self, name: str) -> list[str]:
+        """A column's cells: all blank, if the table lacks it."""
+        return self.cells.get(name) or [""] * len(self.lines)
+
+    def parsed(
+        self, column: str, parse: Callable[[Row, str], T], faults: list[str]
+    ) -> list[T | None]:
+        """A column's values. Each spelling is parsed once, and each faulty row joins `faults`."""
+        values: dict[str, T] = {}
+        cells = self.column(column)
+        for line, cell in zip(self.lines, cells, strict=True):
+            if cell not in values:
+                try:
+                    values[cell] = parse(Row(line, {column: cell}), column)
+                except InputError as error:
+                    faults.append(str(error))
+        return list(map(values.get, cells))
+
+    def has_header(self, text: str) -> bool:
+        return bare_key(text) in map(bare_key, self.header)
 
     def number(self, row: Row, column: str) -> float | None:
-        """A cell as a number, or None if it is missing. `30%` gives 30."""
-        if is_missing(row[column]):
-            return None
-        text = row[column].removesuffix("%").strip().replace("−", "-")
-        where = f"row {row.line}: {column} '{row[column]}'"
-        if grouped := _GROUPED.fullmatch(text):
-            text = text.replace(grouped["separator"], "")
-        if not _NUMBER.fullmatch(text) or math.isinf(float(text.replace(",", "."))):
-            raise InputError(f"{where} is not a number")
-        if not self.decimal_comma and _THOUSANDS_OR_DECIMAL.fullmatch(text):
-            raise InputError(f"{where} is ambiguous; write a decimal point, or no separator")
-        return float(text.replace(",", "."))
+        """A cell as a number, or None if it is missing. `30%` gives 0.3."""
+        text = row[column]
+        number = parse_number(text)
+        if number is None and not is_missing(text):
+            raise row.fault(column, "is not a number")
+        if sign := doubtful_sign(text):
+            if column not in self._decimal_signs:
+                self._decimal_signs[column] = decimal_signs(self.column(column))
+            if (self._decimal_signs[column] or {self.usual_decimal_sign}) != {sign}:
+                raise row.fault(
+                    column, "is ambiguous; write thousands without a separator, or add a decimal"
+                )
+        return number
 
     def file(self, row: Row, column: str, within: Path | None = None) -> Path | None:
         """A cell as a path, relative to `within` or else the table, or None if it is missing."""
         if is_missing(row[column]):
             return None
-        if "\0" in row[column]:
-            raise InputError(f"row {row.line}: {column} has a character that no path can hold")
-        written = Path(row[column].strip('"').replace("\\", "/"))
-        return ((within or self.path.parent) / written).absolute()
+        text = row[column].strip('"')
+        written = PurePosixPath(text.replace("\\", "/"))
+        if _WINDOWS_ROOT.match(text) and os.name != "nt":
+            if within is None:
+                raise row.fault(
+                    column,
+                    "is on a Windows drive; write the path on this machine, or from the sheet",
+                )
+            written = PurePosixPath(written.name)
+        return self._on_disk(((within or self.path.parent) / written).absolute())
+
+    def _on_disk(self, path: Path) -> Path:
+        """The path as the disk spells it, which may differ from `plain_text` in ways unseen."""
+        if os.path.lexists(path):
+            return path
+        found = Path()
+        for part in path.parts:
+            if not os.path.lexists(found / part):
+                if found not in self._names_by_folder:
+                    names = next(os.walk(found), ("", [], []))
+                    self._names_by_folder[found] = {plain_text(n): n for n in names[1] + names[2]}
+                part = self._names_by_folder[found].get(part, part)
+            found /= part
+        return found
 
 
 def read_table(
@@ -97,30 +166,39 @@ def read_table(
     *,
     aliases: Mapping[str, str] | None = None,
     chosen: Mapping[str, str] | None = None,
+    faults: list[str] | None = None,
 ) -> Table:
     """Read a CSV, TSV or xlsx file as people and their programs save it.
 
-    The header is the row, near the top, that names the most of the `known` columns.
-    `aliases` maps other headers to known columns; one applies only if that column is absent.
-    `chosen` does the same at the user's word, so its headers must be there and always win.
+    Args:
+        known: The columns that are looked for. The header is the row that names most of them.
+        aliases: The column for other headers. One applies only if that column is absent.
+        chosen: The user's own header for a column. It wins over any other.
+        faults: Gathers the faults of the header and rows, for a caller that will refuse the
+            table with its own faults added. Without it, they are refused here.
     """
-    names = _Names(known, aliases or {}, chosen or {})
-    grids = _excel_grids(path) if path.suffix.lower() == ".xlsx" else _text_grids(path)
-    try:
-        name, header_line, header, rest = _find_header(path, grids, names)
-        columns = names.columns(header)
-        repeated = {column for column in columns if column and columns.count(column) > 1}
-        faults = [f"column '{column}' stands twice" for column in sorted(repeated)]
-        faults += [f"it has no column '{absent}'" for absent in names.chosen_but_absent(header)]
-        refuse_faults(path, faults)
-        body = ((line, cells) for line, cells in rest if line > header_line and cells != header)
-        rows = _rows(path, columns, body)
-    except csv.Error as error:
-        raise InputError(
-            f"{path} has a quotation mark that is never closed in its row ({error})"
-        ) from error
-    headers = [column_key(cell) for cell in header if column_key(cell)]
-    return Table(path, [column for column in columns if column], rows, name == ";", headers)
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        from msi_core.excel import worksheet_grids
+
+        grids = worksheet_grids(path)
+    else:
+        grids = text_grids(path)
+    names = Names(known, aliases or {}, chosen or {})
+    header = find_header(path, grids, names)
+    found = [] if faults is None else faults
+    found += [
+        f"column '{name}' stands twice; rename one"
+        for name, places in names.recognised(header.cells).items()
+        if len(places) > 1
+    ]
+    lines, flat = _body(header, found)
+    if faults is None:
+        refuse_faults(path, found)
+    cells = {
+        name: [_read(cell) if "'" in cell else cell for cell in flat[place :: len(header.cells)]]
+        for name, place in names.columns(header.cells).items()
+    }
+    return Table(path, cells, lines, header.cells, "," if header.grid_name == ";" else ".")
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -128,129 +206,50 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     with atomic_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
-        writer.writerows([_written(row.get(column)) for column in columns] for row in rows)
+        for row in rows:
+            cells = map(row.get, columns)
+            writer.writerow([None if cell is None else _written(cell) for cell in cells])
 
 
 def _written(value: object) -> object:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) and not NUMBER.fullmatch(value) else value
+    return f"{value:.6g}" if isinstance(value, float) else value
 
 
 def _read(cell: str) -> str:
-    cell = cell.strip()
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-class _Names:
-    """Recognises columns whatever their letter case, spacing and punctuation."""
-
-    def __init__(
-        self, known: Collection[str], aliases: Mapping[str, str], chosen: Mapping[str, str]
-    ) -> None:
-        self._chosen_headers = list(chosen)
-        self._chosen = {self._bare(header): name for header, name in chosen.items()}
-        self.known = list(known)
-        self._known = {self._bare(name): name for name in known}
-        self._aliases = {self._bare(header): name for header, name in aliases.items()}
-
-    @staticmethod
-    def _bare(header: str) -> str:
-        return column_key(header).replace("_", "")
-
-    def columns(self, header: list[str]) -> list[str]:
-        columns = [self._known.get(self._bare(cell), column_key(cell)) for cell in header]
-        columns = [
-            self._chosen.get(self._bare(cell))
-            or (f"sheet_{name}" if name in self._chosen.values() else name)
-            for cell, name in zip(header, columns, strict=True)
-        ]
-        for alias, name in self._aliases.items():
-            for position, cell in enumerate(header):
-                if self._bare(cell) == alias and name not in columns and alias not in self._chosen:
-                    columns[position] = name
-        return columns
-
-    def chosen_but_absent(self, header: list[str]) -> list[str]:
-        present = set(map(self._bare, header))
-        return [cell for cell in self._chosen_headers if self._bare(cell) not in present]
-
-    def count(self, cells: list[str]) -> int:
-        return len(set(self.columns(cells)) & set(self.known))
-
-
-def _text_grids(path: Path) -> dict[str, NumberedRows]:
-    """The file as each delimiter would split it."""
-    text = read_text(path, limit_mb=MAX_MB)
-    odd_quotes = text.count('"') % 2
-
-    def split(delimiter: str) -> NumberedRows:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        line = 1
-        for cells in reader:
-            if reader.line_num > line and (odd_quotes or _holds_rows(cells, delimiter)):
-                raise csv.Error(f"row {line}")
-            yield line, [_read(cell) for cell in cells]
-            line = reader.line_num + 1
-
-    return {delimiter: split(delimiter) for delimiter in _DELIMITERS}
-
-
-def _holds_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether a stray quotation mark seems to have drawn the rows after it into one cell."""
-    later_lines = (part for cell in cells for part in cell.split("\n")[1:])
-    return any(part.count(delimiter) >= len(cells) - 1 > 0 for part in later_lines)
-
-
-def _excel_grids(path: Path) -> dict[str, NumberedRows]:
-    from msi_core.excel import read_worksheets
-
-    return {
-        f"worksheet '{title}'": enumerate(([_read(cell) for cell in row] for row in rows), 1)
-        for title, rows in read_worksheets(path, limit_mb=MAX_MB).items()
-    }
-
-
-def _find_header(
-    path: Path, grids: Mapping[str, NumberedRows], names: _Names
-) -> tuple[str, int, list[str], NumberedRows]:
-    """Choose the delimiter or worksheet, and its header row."""
-    candidates = []
-    for name, grid in grids.items():
-        top = list(itertools.islice(grid, _HEADER_WITHIN_ROWS))
-        ranked = [
-            ((names.count(cells), not cells[0].startswith("#")), line, cells)
-            for line, cells in top
-            if cells
-        ]
-        if ranked:
-            merit, line, cells = max(ranked, key=lambda entry: entry[0])
-            candidates.append((merit, name, line, cells, itertools.chain(top, grid)))
-    best = max((merit for merit, *_ in candidates), default=(0, False))
-    if best[0] == 0:
-        raise InputError(f"{path} has no header row with any of: {', '.join(names.known)}")
-    tables = [name for merit, name, *_ in candidates if merit[0] >= min(best[0], 2)]
-    if len(tables) > 1 and tables[0] not in _DELIMITERS:
-        sheets = " and ".join(tables)
-        raise InputError(f"{path}: {sheets} could each be the table; keep one in the file")
-    return next(entry[1:] for entry in candidates if entry[0] == best)
-
-
-def _rows(path: Path, columns: list[str], body: NumberedRows) -> list[Row]:
-    rows: list[Row] = []
-    faults = []
-    for line, cells in body:
-        if not any(cells[1:]) and (not cells or not cells[0] or cells[0].startswith("# ")):
+def _body(header: Header, faults: list[str]) -> tuple[list[int], list[str]]:
+    """The number of each sound row, and all their cells in one list, a header's width each."""
+    width = len(header.cells)
+    lines: list[int] = []
+    flat: list[str] = []
+    for line, cells in header.body:
+        if not any(cells) or cells == header.cells or _is_comment(cells, width):
             continue
-        if any(cells[len(columns) :]):
-            faults.append(
-                f"row {line} has {len(cells)} cells but the header has {len(columns)}; "
-                "put quotation marks around a value that holds the delimiter"
-            )
-        rows.append(Row(line, {k: cell for k, cell in zip(columns, cells, strict=False) if k}))
-        if len(rows) > MAX_ROWS:
-            raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows; split it")
-    refuse_faults(path, faults)
-    return rows
+        if problem := _row_problem(cells, width):
+            faults.append(f"row {line} {problem}")
+            continue
+        lines.append(line)
+        flat += cells if len(cells) == width else (cells + [""] * width)[:width]
+    return lines, flat
+
+
+def _is_comment(cells: list[str], width: int) -> bool:
+    """A row with all its cells is data, even if its ID starts like a comment."""
+    return cells[0].startswith(("# ", "##", "```")) and (len(cells) != width or not any(cells[1:]))
+
+
+def _row_problem(cells: list[str], width: int) -> str | None:
+    if len(cells) > width and any(cells[width:]):
+        return (
+            f"has {len(cells)} cells but the header has {width}; "
+            "put quotation marks around a value that holds the delimiter"
+        )
+    if len(cells) < width and any(delimiter in cells[0] for delimiter in DELIMITERS):
+        return "is not split into cells as the header is; use one delimiter throughout"
+    if UNCALCULATED in cells:
+        return "has a formula without a saved result; open the workbook in Excel and save it"
+    return None

@@ -1,13 +1,14 @@
 """Turns the slides, folders and sheets that a user names into cases."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msi_core.errors import InputError, refuse_faults
 from msi_core.tables import TABLE_SUFFIXES
+from msi_core.text import plain_text
 from msi_screen.cases import Case, SlideEntry
 from msi_screen.settings import RunSettings
 from msi_screen.sheet import read_sheet
@@ -15,39 +16,12 @@ from wsi_msi.formats import PICTURE_SUFFIXES, slide_id_of
 from wsi_msi.identity import companions, dicom_series, is_dicom
 
 # What lies beside slides. Any other file is tried as a slide, and so gets a row.
-_OTHER_SUFFIXES = TABLE_SUFFIXES | frozenset(
-    [
-        ".bai",
-        ".bam",
-        ".bed",
-        ".crai",
-        ".cram",
-        ".db",
-        ".docx",
-        ".fa",
-        ".fai",
-        ".geojson",
-        ".h5",
-        ".html",
-        ".icc",
-        ".icm",
-        ".ini",
-        ".json",
-        ".list",
-        ".log",
-        ".md",
-        ".md5",
-        ".ndpa",
-        ".opt",
-        ".pdf",
-        ".qpdata",
-        ".qpproj",
-        ".sha256",
-        ".xls",
-        ".xml",
-        ".yaml",
-        ".yml",
-    ]
+_OTHER_SUFFIXES = (
+    TABLE_SUFFIXES
+    | {".bai", ".bam", ".bed", ".crai", ".cram", ".fa", ".fai", ".list"}
+    | {".geojson", ".h5", ".icc", ".icm", ".ndpa", ".opt", ".qpdata", ".qpproj", ".xml"}
+    | {".db", ".docx", ".html", ".ini", ".json", ".log", ".md", ".md5", ".pdf", ".sha256"}
+    | {".yaml", ".yml"}
 )
 
 
@@ -76,11 +50,16 @@ def gather_inputs(
             slides.update(search.slides_in(path))
         elif path.suffix.lower() in TABLE_SUFFIXES:
             inputs.cases += read_sheet(
-                path, columns=settings.columns, slide_folder=settings.slide_folder
+                path,
+                columns=settings.columns,
+                slide_folder=settings.slide_folder,
+                clinical_table=settings.clinical_table,
+                check=_clashes,
             )
         elif not (is_dicom(path) and slides.keys() & companions(path)):
             slides[path] = slide_id_of(path)
-    for path, slide_id in slides.items():
+    for path, name in slides.items():
+        slide_id = plain_text(name)
         entry = SlideEntry(slide_id=slide_id, path=path)
         inputs.cases.append(Case(case_id=slide_id, patient_id=slide_id, slides=(entry,)))
     if not inputs.cases:
@@ -145,9 +124,7 @@ def _printable(name: str) -> str:
 def _clashes(cases: Sequence[Case]) -> list[str]:
     """One ID for two things would give one of them the other's result."""
     holders = defaultdict(list)
-    counts: dict[str, int] = defaultdict(int)
     for case in cases:
-        counts[case.case_id] += 1
         for slide in case.slides:
             holders[slide.slide_id].append((slide.path, case.case_id))
     faults = []
@@ -160,5 +137,9 @@ def _clashes(cases: Sequence[Case]) -> list[str]:
         elif len(uses) > 1:
             names = " and ".join(case_id for _, case_id in uses)
             faults.append(f"{uses[0][0]} is listed more than once, under case {names}")
-    repeated = [case_id for case_id, count in counts.items() if count > 1]
-    return faults or [f"case {case_id} is in more than one input" for case_id in repeated]
+    return faults or [
+        f"case {case_id} is in more than one input; a table that only adds labels or clinical "
+        "columns goes in the setting clinical_table"
+        for case_id, count in Counter(case.case_id for case in cases).items()
+        if count > 1
+    ]

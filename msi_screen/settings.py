@@ -1,5 +1,6 @@
 """The settings of `run` and `segment`: one key each in a `--config` file."""
 
+import difflib
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
@@ -8,7 +9,7 @@ from msi_core.records import Record
 from msi_core.runtime import Device, Precision
 from msi_core.settings import ModelName, SettingsPath
 from msi_screen.cases import SlideEntry
-from msi_screen.sheet import COLUMNS
+from msi_screen.columns import NAMEABLE
 from ngs_msi.settings import ReadSettings
 from wsi_msi.settings import Mpp, SlideHints
 
@@ -60,9 +61,13 @@ class RunSettings(Record):
     @field_validator("columns")
     @classmethod
     def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
-        known = (*COLUMNS, "gleason", "scanner")
-        if unknown := sorted(set(columns) - set(known)):
-            raise ValueError(f"'{unknown[0]}' is not one of: {', '.join(known)}")
+        for name in columns:
+            if name not in NAMEABLE:
+                (nearest,) = difflib.get_close_matches(name.lower(), NAMEABLE, n=1, cutoff=0)
+                raise ValueError(
+                    f"'{name}' is not one of our columns; did you mean '{nearest}'? "
+                    "Write ours first, then the sheet's header: {case_id: Accession}"
+                )
         return columns
 
     def hints_for(self, slide: SlideEntry) -> SlideHints:

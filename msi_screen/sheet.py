@@ -1,124 +1,180 @@
 """Reads a case sheet into cases."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from msi_core.errors import InputError, describe, refuse_faults
 from msi_core.labels import read_label, read_test_result
+from msi_core.numerals import parse_number
 from msi_core.tables import Row, Table, is_missing, read_table
+from msi_core.text import plain_text
 from msi_screen.cases import Case, SlideEntry
-from wsi_msi.formats import SLIDE_SUFFIXES, slide_id_of
+from msi_screen.columns import ALIASES, COLUMNS, FILE_COLUMNS, NAMEABLE, PURITY
+from msi_screen.slide_lookup import SlideLookup
+from wsi_msi.formats import slide_id_of
 from wsi_msi.identity import slide_in_folder
 from wsi_msi.settings import PLAUSIBLE_MPP
 
-COLUMNS = (
-    "case_id",
-    "slide",
-    "slide_id",
-    "tiles",
-    "tumor_bam",
-    "normal_bam",
-    "label",
-    "mpp",
-    "patient_id",
-    "block",
-    "benign",
-    "tumor_percent",
-    "outside_result",
-    "outside_method",
-)
-
-_ALIASES = {
-    "tumour_bam": "tumor_bam",
-    "tumour_percent": "tumor_percent",
-    "case": "case_id",
-    **dict.fromkeys(("gleason_score", "total_gleason", "gleason_sum", "gleason_grade"), "gleason"),
-    **dict.fromkeys(("isup", "isup_grade", "isup_grade_group"), "grade_group"),
-    "tumor_id": "case_id",  # MiMSI
-    "patient": "patient_id",  # STAMP
-    "filename": "slide",  # STAMP
-}
-_YES = frozenset({"yes", "y", "true", "1", "x", "benign"})
-_NO = frozenset({"no", "n", "false", "0", "tumor", "tumour"})
+_YES = frozenset({"yes", "y", "true", "1", "1.0", "x", "benign"})
+_NO = frozenset({"no", "n", "false", "0", "0.0", "tumor", "tumour"})
+_CLINICAL_FIELDS = ("label", "outside_result", "outside_method", "tumor_percent")
 
 
 def read_sheet(
-    path: Path, *, columns: Mapping[str, str] | None = None, slide_folder: Path | None = None
+    path: Path | str,
+    *,
+    columns: Mapping[str, str] | None = None,
+    slide_folder: Path | None = None,
+    clinical_table: Path | None = None,
+    check: Callable[[Sequence[Case]], list[str]] | None = None,
 ) -> list[Case]:
     """The sheet's cases, in order. All its faults are reported at once.
 
     Args:
-        columns: The sheet's own header for any of `COLUMNS`, `gleason` or `scanner`.
+        columns: The sheet's own header for any of `columns.NAMEABLE`.
         slide_folder: Where to look for slides that the sheet names without a path or an
             extension, as STAMP's and CLAM's tables do. By default, beside the sheet.
+        clinical_table: Labels and other columns by patient or case, as STAMP keeps them.
+        check: Finds more faults in the cases, to be reported with the rest.
     """
-    own = {header: name for name, header in (columns or {}).items()}
-    table = read_table(path, COLUMNS, aliases=_ALIASES, chosen=own)
-    id_column = "case_id" if "case_id" in table.columns else "patient_id"
-    if id_column not in table.columns:
-        raise InputError(f"{path} has no case_id column; it has: {', '.join(table.columns)}")
-    if not table.rows:
-        raise InputError(f"{path} has a header but no cases")
-    reader = _CaseReader(table, slide_folder)
-    rows_by_case: dict[str, list[Row]] = {}
-    for row in table.rows:
-        if not is_missing(row[id_column]):
-            rows_by_case.setdefault(row[id_column], []).append(row)
-        else:
-            reader.faults.append(f"row {row.line} has no {id_column}")
-    cases = [reader.case(case_id, rows) for case_id, rows in rows_by_case.items()]
-    refuse_faults(path, reader.faults)
+    sheet = _Sheet(Path(path), columns or {}, slide_folder)
+    clinical = _Sheet(clinical_table, columns or {}, files=False) if clinical_table else None
+    sheet.require_chosen_columns(clinical)
+    cases = sheet.cases(sheet.id_column())
+    if clinical:
+        cases = _with_clinical(cases, sheet, clinical)
+    refuse_faults(path, sheet.faults + (check(cases) if check else []))
     return cases
 
 
-class _CaseReader:
+def read_labels(path: Path | str, *, columns: Mapping[str, str] | None = None) -> list[Case]:
+    """A sheet's cases without their files, which need not be on this machine."""
+    sheet = _Sheet(Path(path), columns or {}, files=False)
+    cases = sheet.cases(sheet.id_column())
+    refuse_faults(path, sheet.faults)
+    return cases
+
+
+def _with_clinical(cases: list[Case], sheet: "_Sheet", clinical: "_Sheet") -> list[Case]:
+    """Fill in what the sheet does not say. The clinical table may hold other patients too."""
+    key = clinical.id_column(prefer=sheet.id_column())
+    known = {case.case_id: case for case in clinical.cases(key)}
+    sheet.faults += [f"in {clinical.table.path}, {fault}" for fault in clinical.faults]
+    if not any(getattr(case, key) in known for case in cases):
+        sheet.faults.append(f"{clinical.table.path} has none of its values of {key}")
+
+    def joined(case: Case, other: Case) -> Case:
+        fields = {}
+        for name in _CLINICAL_FIELDS:
+            ours, theirs = getattr(case, name), getattr(other, name)
+            fields[name] = theirs if ours is None else ours
+            if None not in (ours, theirs) and ours != theirs:
+                sheet.faults.append(f"case {case.case_id} has another {name} in the clinical table")
+        if "patient_id" not in sheet.table.cells:
+            fields["patient_id"] = other.patient_id
+        slides = tuple(replace(s, carried=_filled(s.carried, other.carried)) for s in case.slides)
+        return replace(case, slides=slides, carried=_filled(case.carried, other.carried), **fields)
+
+    others = [known.get(getattr(case, key)) for case in cases]
+    return [joined(c, other) if other else c for c, other in zip(cases, others, strict=True)]
+
+
+def _filled(cells: dict[str, str], others: dict[str, str]) -> dict[str, str]:
+    return cells | {name: text for name, text in others.items() if is_missing(cells.get(name, ""))}
+
+
+class _Sheet:
     """Builds each case from its rows, and gathers faults as it goes."""
 
-    def __init__(self, table: Table, slide_folder: Path | None) -> None:
-        self.table = table
+    def __init__(
+        self,
+        path: Path,
+        chosen: Mapping[str, str],
+        slide_folder: Path | None = None,
+        *,
+        files: bool = True,
+    ) -> None:
         self.faults: list[str] = []
+        self.table: Table = read_table(
+            path, NAMEABLE, aliases=ALIASES, chosen=chosen, faults=self.faults
+        )
+        self._chosen = chosen
         self._slide_folder = slide_folder
-        self._slides_by_id: dict[Path, dict[str, list[Path]]] = {}
-        self._carried = [column for column in table.columns if column not in COLUMNS]
+        self._lookup = SlideLookup(slide_folder)
+        self._read = set(self.table.cells) - (set() if files else set(FILE_COLUMNS))
+        self._carried = [column for column in self.table.cells if column not in COLUMNS]
         parsers: dict[str, Callable[[Row, str], object]] = {
-            "patient_id": _text,
+            "patient_id": Row.identifier,
             "tumor_bam": self._reads,
             "normal_bam": self._reads,
             "label": read_label,
             "outside_result": read_test_result,
             "outside_method": _text,
         }
-        self._parsers = {name: parse for name, parse in parsers.items() if name in table.columns}
+        self._parsers = {name: parse for name, parse in parsers.items() if name in self._read}
 
-    def case(self, case_id: str, rows: list[Row]) -> Case:
+    def require_chosen_columns(self, clinical: "_Sheet | None") -> None:
+        tables = [sheet.table for sheet in (self, clinical) if sheet]
+        for header in self._chosen.values():
+            if not any(table.has_header(header) for table in tables):
+                self.faults.append(f"it has no column '{header}', which the settings name")
+
+    def id_column(self, prefer: str = "case_id") -> str:
+        """The column that tells cases apart. Without case IDs, each patient is a case."""
+        present = [name for name in (prefer, "case_id", "patient_id") if name in self.table.cells]
+        if not present:
+            self.faults.append(
+                f"it has no case_id column; rename one of {', '.join(self.table.columns)}, "
+                "or name it in the setting `columns: {case_id: HEADER}`"
+            )
+            refuse_faults(self.table.path, self.faults)
+        return present[0]
+
+    def cases(self, id_column: str) -> list[Case]:
+        if not self.table.rows and not self.faults:
+            self.faults.append("it has a header but no cases")
+        rows_by_case: dict[str, list[Row]] = {}
+        nameless = []
+        for row in self.table.rows:
+            if is_missing(row[id_column]):
+                self.faults.append(f"row {row.line} has no {id_column}")
+            if case_id := self._checked(Row.identifier, row, id_column):
+                rows_by_case.setdefault(case_id, []).append(row)
+            else:
+                nameless.append(row)
+        cases = [self._case(case_id, rows) for case_id, rows in rows_by_case.items()]
+        for row in nameless:  # for their other faults
+            self._case(f"in row {row.line}", [row])
+        self.faults[:] = dict.fromkeys(self.faults)
+        return cases
+
+    def _case(self, case_id: str, rows: list[Row]) -> Case:
         fields = {column: self._agreed(case_id, rows, column) for column in self._parsers}
-        if fields.get("normal_bam") and not fields.get("tumor_bam"):
+        if fields.get("normal_bam") and all(is_missing(row["tumor_bam"]) for row in rows):
             self.faults.append(f"row {rows[0].line}: case {case_id} has no tumor_bam")
         fields["patient_id"] = fields.get("patient_id") or case_id
         fields["tumor_percent"] = self._sequenced_percent(rows)
         slides = [entry for row in rows if (entry := self._checked(self._slide, row))]
         slides = [entry for place, entry in enumerate(slides) if entry not in slides[:place]]
-        if slides:  # they alone must not decide a case that has another
+        if slides and "slide" in self._read:  # they alone must not decide a case that has another
             self.faults += [
                 f"row {row.line} is that of a slide, but names no file"
                 for row in rows
-                if "slide" in self.table.columns and _lacks_its_slide(row)
+                if _lacks_its_slide(row)
             ]
         # A case's rows may differ in these, as when its slides come from two scanners.
-        carried = {
-            column: "; ".join(dict.fromkeys(row[column] for row in rows if row[column]))
-            for column in self._carried
-        }
+        carried = {column: _distinct([row[column] for row in rows]) for column in self._carried}
         return Case(case_id=case_id, slides=tuple(slides), carried=carried, **fields)
 
     def _checked(self, parse: Callable[..., Any], row: Row, *column: str) -> Any:
         try:
             return parse(row, *column)
-        except InputError as error:
-            self.faults.append(str(error))
-        except OSError as error:
-            self.faults.append(f"row {row.line}: {describe(error)}")
+        except (InputError, OSError) as error:
+            fault, where = describe(error), f"row {row.line}"
+            self.faults.append(fault if fault.startswith(where) else f"{where}: {fault}")
         return None
 
     def _agreed(self, case_id: str, rows: list[Row], column: str) -> Any:
@@ -133,67 +189,85 @@ class _CaseReader:
     def _reads(self, row: Row, column: str) -> Path | None:
         beside = self.table.file(row, column)
         # In MiMSI's case lists, paths are relative to the working directory.
-        if beside and "tumor_id" in self.table.headers and not beside.exists():
+        if beside and not beside.exists() and self.table.has_header("tumor_id"):
             return self.table.file(row, column, within=Path())
         return beside
 
     def _sequenced_percent(self, rows: list[Row]) -> float | None:
         """Slides differ in tumour content: take that beside the reads, or else the least."""
-        if "tumor_percent" not in self.table.columns:
+        if "tumor_percent" not in self._read:
             return None
-        percents = [(row, self._checked(self._percent, row)) for row in rows]
-        stated = [(not row["tumor_bam"], value) for row, value in percents if value is not None]
+        stated = [
+            (is_missing(row["tumor_bam"]), percent)
+            for row in rows
+            if (percent := self._checked(self._percent, row, "tumor_percent")) is not None
+        ]
         return min(stated)[1] if stated else None
 
-    def _percent(self, row: Row) -> float | None:
-        column = "tumor_percent"
+    @cached_property
+    def _purity_is_fraction(self) -> bool:
+        numbers = map(parse_number, self.table.column("tumor_percent"))
+        return any(map(self.table.has_header, PURITY)) and all((n or 0) <= 1 for n in numbers)
+
+    def _percent(self, row: Row, column: str) -> float | None:
         percent = self.table.number(row, column)
-        where = f"row {row.line}: {column} '{row[column]}'"
-        if percent is not None and not 0 <= percent <= 100:
-            raise InputError(f"{where} is not between 0 and 100")
-        if percent is not None and 0 < percent < 1 and "%" not in row[column]:
-            raise InputError(f"{where} may be a fraction; write 30 or 30% for three tenths")
+        if percent is None:
+            return None
+        if "%" in row[column] or self._purity_is_fraction:
+            percent = round(100 * percent, 9)
+        elif 0 < percent < 1:
+            raise row.fault(column, "may be a fraction; write 30 or 30% for three tenths")
+        if not 0 <= percent <= 100:
+            raise row.fault(column, "is not between 0 and 100")
         return percent
 
-    def _slide(self, row: Row) -> SlideEntry | None:
-        slide, tiles = self._slide_path(row), self.table.file(row, "tiles")
-        path = slide or tiles
-        if path is None:
-            return None
-        if slide and tiles:
-            raise InputError(f"row {row.line} has both a slide and tiles; give each its own row")
+    def _mpp(self, row: Row) -> float | None:
         mpp = self.table.number(row, "mpp")
         if mpp is not None and not PLAUSIBLE_MPP[0] <= mpp <= PLAUSIBLE_MPP[1]:
-            raise InputError(f"row {row.line}: mpp '{row['mpp']}' is not a plausible pixel size")
-        benign = row["benign"].lower()
-        if not (is_missing(benign) or benign in _YES | _NO):
-            raise InputError(f"row {row.line}: benign '{row['benign']}' is neither yes nor no")
+            raise row.fault("mpp", "is not a plausible pixel size in microns")
+        return mpp
+
+    def _slide(self, row: Row) -> SlideEntry | None:
+        if self._read.isdisjoint(("slide", "slide_id", "tiles")):
+            return None
+        slide = self._checked(self._slide_path, row)
+        tiles = self._checked(self.table.file, row, "tiles")
+        if all(is_missing(row[column]) for column in ("slide", "slide_id", "tiles")):
+            return None
+        mpp, benign = self._checked(self._mpp, row), self._checked(_is_benign, row)
+        slide_id = row.identifier("slide_id")
+        if slide and tiles:
+            raise InputError(f"row {row.line} has both a slide and tiles; give each its own row")
+        if not (slide or tiles):
+            return None
         return SlideEntry(
-            slide_id=row["slide_id"] or (slide_id_of(path) if slide else path.name),
-            path=slide_in_folder(path) if slide else path,
+            slide_id=slide_id or plain_text(slide_id_of(slide) if slide else tiles.name),
+            path=slide_in_folder(slide) if slide else tiles,
             is_tile_folder=slide is None,
             mpp=mpp,
             block=_text(row, "block"),
-            benign=benign in _YES or row["gleason"].lower() == "benign",
+            benign=bool(benign),
             carried={column: row[column] for column in self._carried},
         )
 
     def _slide_path(self, row: Row) -> Path | None:
         # CLAM's tables name a slide by its ID alone.
-        column = "slide" if {"slide", "tiles"} & set(self.table.columns) else "slide_id"
+        column = "slide_id" if self._read.isdisjoint(("slide", "tiles")) else "slide"
         path = self.table.file(row, column, within=self._slide_folder)
-        if path is None or path.suffix.lower() in SLIDE_SUFFIXES or path.exists():
-            return path
-        if path.parent not in self._slides_by_id:
-            found = self._slides_by_id[path.parent] = {}
-            for file in path.parent.glob("*"):
-                if file.suffix.lower() in SLIDE_SUFFIXES:
-                    found.setdefault(slide_id_of(file), []).append(file)
-        matches = self._slides_by_id[path.parent].get(path.name, [path])
-        if len(matches) > 1:
-            names = " or ".join(sorted(match.name for match in matches))
-            raise InputError(f"row {row.line}: slide '{row[column]}' could be {names}")
-        return matches[0]
+        if path is None:
+            return None
+        files = self._lookup.candidates(path)
+        if len(files) > 1:
+            names = (str(file.relative_to(path.parent)) for file in files)
+            raise row.fault(column, f"could be {' or '.join(names)}")
+        return files[0]
+
+
+def _is_benign(row: Row) -> bool:
+    word = row["benign"].lower()
+    if not (is_missing(word) or word in _YES or word in _NO):
+        raise row.fault("benign", "is neither yes nor no")
+    return word in _YES or row["gleason"].lower() == "benign"
 
 
 def _lacks_its_slide(row: Row) -> bool:
@@ -201,6 +275,14 @@ def _lacks_its_slide(row: Row) -> bool:
     holds_more = ("slide", "tiles", "tumor_bam", "outside_result")
     describes_one = row["slide_id"] or row["block"] or row["slide"].startswith("#")
     return bool(describes_one) and all(is_missing(row[column]) for column in holds_more)
+
+
+def _distinct(cells: list[str]) -> str:
+    """Each value once, whatever its letter case. `NA` gives way to a value."""
+    firsts: dict[str, str] = {}
+    for cell in [cell for cell in cells if not is_missing(cell)] or cells[:1]:
+        firsts.setdefault(cell.casefold(), cell)
+    return "; ".join(firsts.values())
 
 
 def _text(row: Row, column: str) -> str | None:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # It loads scipy.stats, which takes a second, only when that is used.
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import special
 
 from msi_core.statistics.cohort import Cohort, Estimate, Floats
 from msi_core.statistics.ranking import ROUNDING
@@ -24,7 +25,7 @@ def rank_sum_test(first: Floats, second: Floats) -> Significance | None:
     if not (first.size and second.size):
         return None
     all_tied = np.ptp(np.concatenate([first, second])) == 0
-    p_value = 1.0 if all_tied else float(stats.mannwhitneyu(first, second).pvalue)
+    p_value = 1.0 if all_tied else float(scipy.stats.mannwhitneyu(first, second).pvalue)
     return Significance("Wilcoxon rank-sum", p_value)
 
 
@@ -34,11 +35,11 @@ def contingency_test(positives: ArrayLike, negatives: ArrayLike) -> Significance
     table = table[table.any(axis=1)]
     if len(table) < 2 or not table.any(axis=0).all():
         return None
-    if stats.contingency.expected_freq(table).min() >= _MIN_EXPECTED_FOR_CHI_SQUARED:
-        result = stats.chi2_contingency(table, correction=False)
+    if scipy.stats.contingency.expected_freq(table).min() >= _MIN_EXPECTED_FOR_CHI_SQUARED:
+        result = scipy.stats.chi2_contingency(table, correction=False)
         return Significance("Pearson’s chi-squared", float(result.pvalue))
     if len(table) == 2:
-        return Significance("Fisher’s exact", float(stats.fisher_exact(table).pvalue))
+        return Significance("Fisher’s exact", float(scipy.stats.fisher_exact(table).pvalue))
     # Larger tables are too many to list, so draw them with the same margins.
     sizes = table.sum(axis=1)
     rng = np.random.default_rng(0)

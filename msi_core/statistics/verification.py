@@ -5,8 +5,8 @@ misses. Taken as they are, they show a sensitivity near 100% for any model.
 """
 
 import numpy as np
+import scipy  # It loads scipy.stats, which takes a second, only when that is used.
 from numpy.typing import ArrayLike
-from scipy.stats import hypergeom
 
 from msi_core.operating_point import NoThreshold
 from msi_core.statistics.cohort import Floats, Mask
@@ -49,8 +49,10 @@ def _lean_to_top(scores: Floats, labelled: Mask) -> str | None:
             if top.all() or not top.any():
                 continue
             top_rate, other_rate = labelled[top].mean(), labelled[~top].mean()
-            chance = hypergeom.sf(labelled[top].sum() - 1, top.size, top.sum(), labelled.sum())
-            if top_rate > _MAX_RATE_RATIO * other_rate and chance < _BY_CHANCE:
+            if top_rate <= _MAX_RATE_RATIO * other_rate:
+                continue
+            drawn = top.size, top.sum(), labelled.sum()
+            if scipy.stats.hypergeom.sf(labelled[top].sum() - 1, *drawn) < _BY_CHANCE:
                 return (
                     f"{top_rate:.0%} of the {top.sum():,} top-ranked cases have a label, "
                     f"against {other_rate:.0%} of the other {(~top).sum():,}"
@@ -65,7 +67,7 @@ def _audit_weights(scores: Floats, labelled: Mask, audit: Mask) -> Floats | NoTh
     top = scores >= scores[chosen & (scores > highest_audited)].min(initial=np.inf)
     pool = ~top & ~chosen
     beyond_audit = pool & (scores > highest_audited)
-    if hypergeom.pmf(0, pool.sum(), beyond_audit.sum(), audit.sum()) < _BY_CHANCE:
+    if scipy.stats.hypergeom.pmf(0, pool.sum(), beyond_audit.sum(), audit.sum()) < _BY_CHANCE:
         return _refusal(
             f"{beyond_audit.sum():,} cases rank above the whole audit sample but have no label; "
             "label the flagged cases that are still open"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msi_core.statistics.auc import Difference
 from msi_core.statistics.cohort import Cohort
+from msi_screen.columns import CLINICAL
 from msi_screen.evaluation import figures
 from msi_screen.evaluation.clinical import (
     MIN_PATIENTS_A_TERM,
@@ -12,7 +13,7 @@ from msi_screen.evaluation.clinical import (
     Regression,
     Subgroup,
 )
-from msi_screen.evaluation.covariates import CLINICAL, Covariate
+from msi_screen.evaluation.covariates import Covariate
 from msi_screen.evaluation.metrics import Metrics
 from msi_screen.pages.content import Block, DataTable, Section, Subheading
 from msi_screen.pages.wording import decimal, estimate_cell, interval, p_value, percent, significant

@@ -9,8 +9,9 @@ from pydantic_core import to_json
 from msi_core import atomic
 from msi_core.errors import InputError
 from msi_core.tables import column_key
+from msi_screen.columns import CLINICAL
 from msi_screen.evaluation import defaults
-from msi_screen.evaluation.covariates import CLINICAL, Covariate, read_covariate
+from msi_screen.evaluation.covariates import Covariate, read_covariate
 from msi_screen.evaluation.inputs import Columns, ScoredTable, read_scored_table, read_second_scores
 from msi_screen.evaluation.metrics import Metrics, compare_in_pairs, measure
 from msi_screen.evaluation.report import report_sections
@@ -22,15 +23,15 @@ METRICS = "metrics.json"
 
 
 def evaluate(
-    table: Path,
-    out: Path,
+    table: Path | str,
+    out: Path | str,
     *,
     label: str = "label",
     score: str = "score",
     patient: str | None = None,
     weight: str | None = None,
     compare: str | None = None,
-    compare_table: Path | None = None,
+    compare_table: Path | str | None = None,
     subgroups: Sequence[str] = (),
     sensitivities: Sequence[float] = defaults.SENSITIVITIES,
     prevalence: float = defaults.PREVALENCE,
@@ -49,14 +50,17 @@ def evaluate(
         weight: A column of how many cases each row stands for.
         compare: A second score's column, in `compare_table` if that is given.
         compare_table: Other scores of the same cases; by default in the same column as `score`.
-        subgroups: Columns to analyse besides those of `covariates.CLINICAL`.
+        subgroups: Columns to analyse besides those of `columns.CLINICAL`.
         prevalence: Of the population for which predictive values are also given.
         threshold: One that was set beforehand, to report beside the target sensitivities.
         synthetic: Mark the results as such, even if the table has no `synthetic` column.
         notes: Paragraphs for the summary.
         sections: More sections, which stand before the methods.
     """
-    _check_request(out, sensitivities, prevalence, threshold)
+    table, out = Path(table), Path(out)
+    other = Path(compare_table) if compare_table else None
+    atomic.require_writable(out)
+    _check_request(sensitivities, prevalence, threshold)
     asked = [column_key(column) for column in subgroups]
     second = column_key(compare or score)
     columns = Columns(
@@ -64,13 +68,13 @@ def evaluate(
         score=column_key(score),
         patient=column_key(patient) if patient else None,
         weight=column_key(weight) if weight else None,
-        others=[*asked, second] if compare_table is None else asked,
+        others=[*asked, second] if other is None else asked,
     )
     scored = read_scored_table(table, columns)
     second_scores = comparison = None
-    if compare or compare_table:
-        second_scores = read_second_scores(scored, second, compare_table)
-        name = f"{second} in {_told_apart(compare_table, table)}" if compare_table else second
+    if compare or other:
+        second_scores = read_second_scores(scored, second, other)
+        name = f"{second} in {_told_apart(other, table)}" if other else second
         comparison = compare_in_pairs(scored.cohort, second_scores, name)
     covariates = _covariates(scored, asked)
     metrics = measure(
@@ -98,10 +102,8 @@ def evaluate(
 
 
 def _check_request(
-    out: Path, sensitivities: Sequence[float], prevalence: float, threshold: float | None
+    sensitivities: Sequence[float], prevalence: float, threshold: float | None
 ) -> None:
-    if out.is_file():
-        raise InputError(f"{out} is a file; name a folder for the report")
     if not sensitivities or not all(0 < target <= 1 for target in sensitivities):
         raise InputError("each sensitivity must be above 0 and at most 1: write 0.9 for 90%")
     if not 0 < prevalence < 1:

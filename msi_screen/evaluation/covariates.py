@@ -1,6 +1,5 @@
 """Reads a clinical column as numbers or levels, and splits it into subgroups as Hu et al. do."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,44 +9,15 @@ import numpy as np
 from msi_core.errors import InputError
 from msi_core.statistics.cohort import Floats, Mask
 from msi_core.tables import Row, Table, is_missing
-
-CLINICAL = {
-    "gleason": "Gleason score",
-    "grade_group": "Grade group",
-    "procedure": "Procedure",
-    "scanner": "Scanner",
-    "tissue_mm2": "Tissue area (mm²)",
-    "tumor_percent": "Tumour purity",
-    "age": "Age",
-    "site": "Site",
-    "stage": "Stage",
-    "histology": "Histology",
-    "race": "Race",
-}
-"""The columns that are analysed without being asked for, most important first, with titles."""
-
-ALIASES = {
-    "gleason_score": "gleason",
-    "total_gleason": "gleason",
-    "procedure_type": "procedure",
-    "scanner_make": "scanner",
-    "tissue_area": "tissue_mm2",
-    "tumour_percent": "tumor_percent",
-    "tumor_purity": "tumor_percent",
-    "tumour_purity": "tumor_percent",
-    "purity": "tumor_percent",
-}
+from msi_screen.columns import ALIASES as ALIASES
+from msi_screen.columns import CLINICAL
+from msi_screen.gleason import gleason_score, grade_group
 
 _MEASURES = frozenset({"tissue_mm2", "tumor_percent", "age"})
 _CODES = frozenset({"procedure", "scanner", "site", "histology", "race"})
 _MOST_NUMBERS_AS_LEVELS = 8
 _MOST_LEVELS = 20
 _GLEASON_GROUPS = {"6 or less": (1, 6), "7–8": (7, 8), "9–10": (9, 10)}
-_GLEASON = re.compile(
-    r"(?:gleason|gs)?\s*(?:(?P<total>\d+)(?:[.,]0)?)??[\s(=]*"
-    r"(?:(?P<first>[1-5])\s*\+\s*(?P<second>[1-5])[\s)]*(?:=\s*\d+)?)?",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -77,47 +47,36 @@ def read_covariate(table: Table, column: str, cells: Sequence[str]) -> Covariate
     """None if no case has a value."""
     role = ALIASES.get(column, column)
     title = column if role != column and role in table.columns else CLINICAL.get(role, column)
-    spellings = Counter(cells)
-    for spelling in [s for s in spellings if is_missing(s) or s.lower() == "unknown"]:
-        del spellings[spelling]
+    spellings = Counter({text: n for text, n in Counter(cells).items() if not is_missing(text)})
     if not spellings:
         return None
 
-    def plain_number(cell: str) -> float | None:
+    def read_as(parse: Callable[[str], float | None]) -> dict[str, float]:
+        """The number for each spelling that has one, if most cases have one."""
+        parsed = {text: number for text in spellings if (number := parse(text)) is not None}
+        return parsed if sum(spellings[text] for text in parsed) > spellings.total() / 2 else {}
+
+    def measure(cell: str) -> float | None:
         try:
-            return table.number(Row(0, {column: cell}), column)
+            return table.number(Row(0, {column: cell.removesuffix("%").strip()}), column)
         except InputError:
             return None
 
-    parse: Callable[[str], float | None] = gleason_total if role == "gleason" else plain_number
-    parsed = {} if role in _CODES else {s: n for s in spellings if (n := parse(s)) is not None}
-    unreadable = tuple(sorted(spellings.keys() - parsed.keys()))
-    mostly_numbers = sum(spellings[s] for s in parsed) > spellings.total() / 2
-    numbers = np.array([parsed.get(cell, np.nan) for cell in cells])
+    scores = read_as(gleason_score) if role == "gleason" else {}
+    # A column of Gleason scores that stop at 5 holds grade groups.
+    grades = (scores or read_as(grade_group)) if role in ("gleason", "grade_group") else {}
+    parsed = grades or ({} if role in _CODES else read_as(measure))
     distinct = sorted(set(parsed.values()))
-    if mostly_numbers and role in ("gleason", "grade_group"):
-        levels = {f"{grade:g}": numbers == grade for grade in distinct}
-        # A column of Gleason scores that stop at 5 holds grade groups.
-        subgroups = (
-            _gleason_subgroups(numbers) if distinct[-1] > 5 and role == "gleason" else levels
-        )
-        return Covariate(column, title, numbers, levels, subgroups, unreadable)
-    if mostly_numbers and (role in _MEASURES or len(distinct) > _MOST_NUMBERS_AS_LEVELS):
+    if not (grades or (parsed and role in _MEASURES) or len(distinct) > _MOST_NUMBERS_AS_LEVELS):
+        levels = _levels(cells, spellings)
+        return Covariate(column, title, None, levels, levels)
+    numbers = np.array([parsed.get(cell, np.nan) for cell in cells], dtype=np.float64)
+    unreadable = tuple(sorted(spellings.keys() - parsed.keys()))
+    if not grades:
         return Covariate(column, title, numbers, None, _quartile_subgroups(numbers), unreadable)
-    levels = _levels(cells, spellings)
-    return Covariate(column, title, None, levels, levels)
-
-
-def gleason_total(cell: str) -> float | None:
-    """7 from `7`, `3+4`, `4+3=7` or `7 (3+4)`; the highest of several, as in `3+4; 4+5`."""
-    totals = []
-    for part in cell.split(";"):
-        match = _GLEASON.fullmatch(" ".join(part.split()))
-        if match is None or not (match["first"] or match["total"]):
-            return None
-        total = int(match["first"]) + int(match["second"]) if match["first"] else match["total"]
-        totals.append(float(total))
-    return max(totals) if min(totals) >= 1 and max(totals) <= 10 else None
+    levels = {f"{grade:g}": numbers == grade for grade in distinct}
+    subgroups = _gleason_subgroups(numbers) if scores else levels
+    return Covariate(column, title, numbers, levels, subgroups, unreadable)
 
 
 def _gleason_subgroups(totals: Floats) -> dict[str, Mask]:

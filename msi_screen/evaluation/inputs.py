@@ -1,26 +1,25 @@
 """Reads a table of scores and labels, and accounts for every row of it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from msi_core.errors import InputError, refuse_faults
 from msi_core.labels import Label, read_label
 from msi_core.operating_point import NoThreshold
-from msi_core.statistics.cohort import Cohort, Floats
+from msi_core.statistics.cohort import Cohort, Floats, Mask
 from msi_core.statistics.verification import sampling_weights
-from msi_core.tables import Row, Table, is_missing, read_table
-from msi_screen.evaluation import covariates
-
-T = TypeVar("T")
+from msi_core.tables import Row, Table, read_table
+from msi_screen.columns import ALIASES, CLINICAL
 
 _NO_CALL = ("not_assessable", "failed")
-_ID_COLUMNS = ("slide_id", "case_id", "patient_id")
-_ALIASES = {"patient": "patient_id", "case": "case_id", **covariates.ALIASES}
+_ID_COLUMNS = ("case_id", "slide_id", "patient_id")
+
+Places = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ class ScoredTable:
     table: Table
     columns: Columns
     patient_column: str | None
-    rows: list[Row]
-    """The analysed rows, in the order of `cohort`, which does not depend on the file's order."""
+    places: Places
+    """Of the analysed rows, in the order of `cohort`, which does not depend on the file's."""
     cohort: Cohort
     accounting: Accounting
     weighting: str | None
@@ -60,55 +59,46 @@ class ScoredTable:
     """How the labels favour high scores, if they do and no weights make up for it."""
 
     def cells(self, column: str) -> list[str]:
-        return [row.cells.get(column, "") for row in self.rows]
+        return list(np.array(self.table.column(column), dtype=object)[self.places])
 
     @property
     def synthetic(self) -> bool:
-        marks = {row["synthetic"].lower() for row in self.table.rows}
+        marks = {cell.lower() for cell in set(self.table.column("synthetic"))}
         return bool(marks & {"true", "yes", "y", "1"})
 
 
 def read_scored_table(path: Path, columns: Columns) -> ScoredTable:
     """Refuses a table with a faulty label or score, or without a scored case of each class."""
     needed = [columns.label, columns.score, columns.patient, columns.weight, *columns.others]
-    table = _read(path, [column for column in needed if column], optional=covariates.CLINICAL)
     faults: list[str] = []
-    labels = _parsed(table.rows, columns.label, _label, faults)
-    scores = _parsed(table.rows, columns.score, table.number, faults)
+    table = _read(path, [column for column in needed if column], CLINICAL, faults)
+    labels = table.parsed(columns.label, _label, faults)
+    scores = _scores(table, columns.score, faults)
+    # A row that names no patient is known by its case, and failing that stands alone.
+    id_columns = [c for c in (columns.patient or "patient_id", "case_id") if c in table.cells]
+    ids = [""] * len(labels)
+    for column in id_columns:
+        if not all(ids):
+            named = table.parsed(column, Row.identifier, faults)
+            ids = [first or second or "" for first, second in zip(ids, named, strict=True)]
     refuse_faults(path, faults)
 
-    counts = Counter(zip(labels, (score is not None for score in scores), strict=True))
-    accounting = Accounting(
-        rows=len(table.rows),
-        no_label=labels.count(None),
-        equivocal=labels.count(Label.EQUIVOCAL),
-        unscored_positives=counts[Label.MSI_H, False],
-        unscored_negatives=counts[Label.MSS, False],
-    )
-    if not (counts[Label.MSI_H, True] and counts[Label.MSS, True]):
-        raise InputError(
-            f"{path} needs a score for cases of both classes, but has {counts[Label.MSI_H, True]} "
-            f"MSI-H and {counts[Label.MSS, True]} MSS with one ({accounting.no_label} rows have no "
-            f"{columns.label}, and {scores.count(None)} no {columns.score})"
-        )
-
-    # A row that names no patient is known by its case, and failing that stands alone.
-    id_columns = [c for c in (columns.patient or "patient_id", "case_id") if c in table.columns]
-    cases = [
-        (_patient(row, id_columns), score, label is Label.MSI_H, row)
-        for row, label, score in zip(table.rows, labels, scores, strict=True)
-        if score is not None and label in (Label.MSI_H, Label.MSS)
-    ]
-    cases.sort(key=lambda case: (*case[:3], tuple(case[3].cells.values())))
-    ids, analysed_scores, positive, rows = (list(part) for part in zip(*cases, strict=True))
+    accounting = _account(table, columns, labels, np.isfinite(scores))
+    positive = np.array([label is Label.MSI_H for label in labels])
+    analysed = np.isfinite(scores) & (positive | [label is Label.MSS for label in labels])
+    # Every cell breaks ties, so that not even the last bit of a sum depends on the file's order.
+    keys = list(zip(ids, scores.tolist(), positive.tolist(), *table.cells.values(), strict=True))
+    order = sorted(np.flatnonzero(analysed).tolist(), key=keys.__getitem__)
+    ids, places = [ids[place] for place in order], np.array(order)
     is_new = [not id_ or id_ != before for before, id_ in zip(["", *ids], ids, strict=False)]
-    weights, weighting, lean = _weigh(table, columns.weight, rows, labels, scores)
+
+    weights, weighting, lean = _weigh(table, columns.weight, places, labels, scores)
     return ScoredTable(
         table,
         columns,
         patient_column=next(iter(id_columns), None),
-        rows=rows,
-        cohort=Cohort.of(analysed_scores, positive, np.cumsum(is_new), weights),
+        places=places,
+        cohort=Cohort.of(scores[places], positive[places], np.cumsum(is_new), weights),
         accounting=accounting,
         weighting=weighting,
         lean_to_top=lean,
@@ -117,46 +107,27 @@ def read_scored_table(path: Path, columns: Columns) -> ScoredTable:
 
 def read_second_scores(scored: ScoredTable, column: str, path: Path | None) -> Floats:
     """Another score for each analysed row, from the same table or from `path`. NaN if none."""
-    table, rows = scored.table, scored.rows
-    if path is not None:
-        table = _read(path, [column], optional=[scored.columns.label])
-        rows = _matching_rows(scored, table)
     faults: list[str] = []
-    scores = _parsed(rows, column, table.number, faults)
+    table, places = scored.table, scored.places
+    if path is not None:
+        table = _read(path, [column], [scored.columns.label], faults)
+        places = _matching_places(scored, table, faults)
+    scores = _scores(table, column, faults)
     refuse_faults(table.path, faults)
-    return np.array(scores, dtype=np.float64)
+    return np.append(scores, np.nan)[places]
 
 
-def _read(path: Path, needed: Sequence[str], optional: Collection[str]) -> Table:
-    aliases = {header: name for header, name in _ALIASES.items() if header not in needed}
-    table = read_table(
-        path, list(dict.fromkeys([*needed, *_ID_COLUMNS, *optional])), aliases=aliases
-    )
-    if absent := [column for column in dict.fromkeys(needed) if column not in table.columns]:
-        raise InputError(
-            f"{path} has no column {' or '.join(absent)}; it has: {', '.join(table.columns)}. "
+def _read(path: Path, needed: Sequence[str], optional: Collection[str], faults: list[str]) -> Table:
+    known = dict.fromkeys([*needed, *_ID_COLUMNS, *optional])
+    table = read_table(path, known, aliases=ALIASES, faults=faults)
+    if absent := [column for column in dict.fromkeys(needed) if column not in table.cells]:
+        present = ", ".join(filter(None, table.header))
+        faults.append(
+            f"it has no column {' or '.join(absent)}; it has: {present}. "
             "Name the right ones with options such as --label and --score"
         )
+        refuse_faults(path, faults)
     return table
-
-
-def _parsed(
-    rows: Sequence[Row], column: str, parse: Callable[[Row, str], T | None], faults: list[str]
-) -> list[T | None]:
-    """A column's values. Each spelling is parsed once, and each faulty row joins `faults`."""
-    values: dict[str, T | None] = {}
-    cells = [row[column] for row in rows]
-    for row, cell in zip(rows, cells, strict=True):
-        if cell not in values:
-            try:
-                values[cell] = parse(row, column)
-            except InputError as error:
-                faults.append(str(error))
-    return [values.get(cell) for cell in cells]
-
-
-def _patient(row: Row, id_columns: Sequence[str]) -> str:
-    return next((row[column] for column in id_columns if not is_missing(row[column])), "")
 
 
 def _label(row: Row, column: str) -> Label | None:
@@ -164,49 +135,80 @@ def _label(row: Row, column: str) -> Label | None:
     return None if row[column] in _NO_CALL else read_label(row, column)
 
 
+def _scores(table: Table, column: str, faults: list[str]) -> Floats:
+    """NaN where there is none. `45%` is 0.45, so a bare `45` beside it would outrank all."""
+    scores = np.array(table.parsed(column, table.number, faults), dtype=np.float64)
+    is_percent = np.array([cell.endswith("%") for cell in table.column(column)], dtype=bool)
+    if is_percent.any():
+        faults += [
+            f"row {table.lines[place]}: {column} lacks the percent sign that other rows have"
+            for place in np.flatnonzero(~is_percent & (scores > 1))
+        ]
+    return scores
+
+
+def _account(
+    table: Table, columns: Columns, labels: Sequence[Label | None], has_score: Mask
+) -> Accounting:
+    counts = Counter(zip(labels, has_score.tolist(), strict=True))
+    positives, negatives = counts[Label.MSI_H, True], counts[Label.MSS, True]
+    if not (positives and negatives):
+        raise InputError(
+            f"{table.path} needs a score for cases of both classes, but has {positives} MSI-H and "
+            f"{negatives} MSS with one ({labels.count(None)} rows have no {columns.label}, and "
+            f"{np.sum(~has_score)} no {columns.score})"
+        )
+    return Accounting(
+        rows=len(labels),
+        no_label=labels.count(None),
+        equivocal=labels.count(Label.EQUIVOCAL),
+        unscored_positives=counts[Label.MSI_H, False],
+        unscored_negatives=counts[Label.MSS, False],
+    )
+
+
 def _weigh(
     table: Table,
     column: str | None,
-    rows: Sequence[Row],
+    places: Places,
     labels: Sequence[Label | None],
-    scores: Sequence[float | None],
-) -> tuple[list[float] | None, str | None, str | None]:
-    """The weights of `rows`, then `ScoredTable.weighting` and `ScoredTable.lean_to_top`."""
+    scores: Floats,
+) -> tuple[Floats | None, str | None, str | None]:
+    """The weights at `places`, then `ScoredTable.weighting` and `ScoredTable.lean_to_top`."""
     if column:
-        return _given_weights(table, rows, column), f"by the column “{column}”", None
-    values = np.array(scores, dtype=np.float64)
-    scored = np.flatnonzero(np.isfinite(values)).tolist()
-    labelled = np.array([labels[index] is not None for index in scored])
-    audited = [table.rows[index]["pick"] == "audit" for index in scored]
-    weights = sampling_weights(values[scored], labelled, audited)
-    if isinstance(weights, NoThreshold):
-        return None, None, weights.reason
-    if weights.max() == 1:
+        return _given_weights(table, places, column), f"by the column “{column}”", None
+    has_score = np.isfinite(scores)
+    labelled = np.array([label is not None for label in labels])
+    audited = np.array([cell == "audit" for cell in table.column("pick")])
+    found = sampling_weights(scores[has_score], labelled[has_score], audited[has_score])
+    if isinstance(found, NoThreshold):
+        return None, None, found.reason
+    if found.max() == 1:
         return None, None, None
-    by_line = {table.rows[index].line: w for index, w in zip(scored, weights, strict=True)}
+    weights = np.zeros_like(scores)
+    weights[has_score] = found
     weighting = "so that the run’s audit sample stands for all its unflagged cases"
-    return [by_line[row.line] for row in rows], weighting, None
+    return weights[places], weighting, None
 
 
-def _given_weights(table: Table, rows: Sequence[Row], column: str) -> list[float]:
+def _given_weights(table: Table, places: Places, column: str) -> Floats:
     faults: list[str] = []
-    weights = [weight or 0.0 for weight in _parsed(rows, column, table.number, faults)]
+    weights = np.array(table.parsed(column, table.number, faults), dtype=np.float64)[places]
     faults = faults or [
-        f"row {row.line}: {column} must be a number above 0"
-        for row, weight in zip(rows, weights, strict=True)
-        if weight <= 0
+        f"row {table.lines[place]}: {column} must be a number above 0"
+        for place in sorted(places[~(weights > 0)])
     ]
     refuse_faults(table.path, faults)
     return weights
 
 
-def _matching_rows(scored: ScoredTable, other: Table) -> list[Row]:
-    """The row of `other` for each analysed row, or an empty row."""
+def _matching_places(scored: ScoredTable, other: Table, faults: list[str]) -> Places:
+    """The place in `other` of each analysed row, or -1. Their labels must agree."""
     candidates = ("case_id", "slide_id", scored.columns.patient or "patient_id")
-    for key in (c for c in candidates if c in scored.table.columns and c in other.columns):
+    for key in (c for c in candidates if c in scored.table.cells and c in other.cells):
         ours = [cell for cell in scored.cells(key) if cell]
-        theirs = {row[key]: row for row in other.rows if row[key]}
-        once_each = len(theirs) == sum(bool(row[key]) for row in other.rows)
+        theirs = {cell: place for place, cell in enumerate(other.cells[key]) if cell}
+        once_each = len(theirs) == sum(map(bool, other.cells[key]))
         if once_each and len(set(ours)) == len(ours) and not theirs.keys().isdisjoint(ours):
             break
     else:
@@ -214,13 +216,12 @@ def _matching_rows(scored: ScoredTable, other: Table) -> list[Row]:
             f"cannot pair {scored.table.path} with {other.path}: both need a case_id, slide_id "
             "or patient_id column that names the same cases, each of them once"
         )
-    matches = [theirs.get(cell, Row(0, {})) for cell in scored.cells(key)]
-    faults: list[str] = []
-    labels = _parsed(matches, scored.columns.label, _label, faults)
+    places = [theirs.get(cell, -1) for cell in scored.cells(key)]
+    labels = [*other.parsed(scored.columns.label, _label, faults), None]
     faults += [
-        f"row {row.line}: {key} '{row[key]}' has another label in {scored.table.path}"
-        for row, label, positive in zip(matches, labels, scored.cohort.labels, strict=True)
-        if label not in (None, Label.MSI_H if positive else Label.MSS)
+        f"row {other.lines[place]}: {key} '{other.cells[key][place]}' has another label in "
+        f"{scored.table.path}"
+        for place, positive in zip(places, scored.cohort.labels, strict=True)
+        if labels[place] not in (None, Label.MSI_H if positive else Label.MSS)
     ]
-    refuse_faults(other.path, faults)
-    return matches
+    return np.array(places)

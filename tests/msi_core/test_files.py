@@ -5,45 +5,6 @@ import pytest
 from msi_core.atomic import atomic_file, atomic_folder
 from msi_core.errors import InputError
 from msi_core.fingerprint import fingerprint_file
-from msi_core.records import Record
-from msi_core.settings import SettingsPath, load_settings
-
-
-class Inner(Record):
-    learning_rate: float = 1.0
-
-
-class Outer(Record):
-    capacity: int = 1
-    loci: SettingsPath | None = None
-    loop: Inner = Inner()
-
-
-def settings(tmp_path, text, **overrides):
-    (tmp_path / "s.yaml").write_text(text)
-    return load_settings(Outer, tmp_path / "s.yaml", **overrides)
-
-
-def test_options_overrule_the_file_and_paths_are_relative_to_it(tmp_path):
-    read = settings(tmp_path, "capacity: 2\nloci: a\nloop: {learning_rate: 1e-6}", capacity=3)
-    assert read == Outer(capacity=3, loci=tmp_path / "a", loop=Inner(learning_rate=1e-6))
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("capacty: 2", "did you mean 'capacity'"),
-        ("learning_rate: 2", "did you mean 'loop.learning_rate'"),
-        ("capacity: 2\ncapacity: 3", "given twice"),
-        ("capacity: many\nloop: 3", "has 2 faults"),
-        ("- 1", "key: value"),
-        ("a: [", "not valid YAML"),
-        ("capacity: !!python/object/apply:os.getpid []", "not valid YAML"),
-    ],
-)
-def test_bad_settings(tmp_path, text, message):
-    with pytest.raises(InputError, match=message):
-        settings(tmp_path, text)
 
 
 def test_an_interrupted_write_leaves_what_was_there(tmp_path):

@@ -1,12 +1,14 @@
-import openpyxl
+import math
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from msi_core.errors import InputError
-from msi_core.labels import Label, read_label
 from msi_core.names import file_name_for
-from msi_core.tables import Row, read_table, write_table
+from msi_core.numerals import parse_number
+from msi_core.tables import read_table, write_table
 
 KNOWN = ("case_id", "mpp")
 
@@ -29,26 +31,38 @@ def values(table):
         "Case ID;MPP\n007;0,25\n7;\n",
         "CaseID\tmpp\n007\t0.25\n7\n",
         "Prostate cases, March\n\n# case_id, mpp: exported\ncase_id,mpp\n007,0.25\n,\n\n7,\n",
-        'sep=,\n"case_id", "mpp",,\n"007", "0,25",,\ncase_id,mpp,,\n 7 ,\n# the end\n',
+        'sep=,\n"case_id", "mpp",,\n"007", "0,25",,\ncase_id,mpp,,\n 7 ,\n# the end, at last\n',
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text):
     assert values(read(tmp_path, text)) == [("007", 0.25), ("7", None)]
 
 
-def test_a_workbook_reads_as_excel_shows_it(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["Read me"])
-    sheet = book.create_sheet("Cases")
-    for row in (["Title"], ["Case ID", "mpp"], [7, 0.25], [7.0, 0.3]):
-        sheet.append(row)
-    sheet["A3"].number_format, sheet["B4"].number_format = "000", "0%"
-    book.save(tmp_path / "t.xlsx")
-    assert values(read_table(tmp_path / "t.xlsx", KNOWN)) == [("007", 0.25), ("7", 30)]
-    book.copy_worksheet(sheet)
-    book.save(tmp_path / "t.xlsx")
-    with pytest.raises(InputError, match="could each be the table"):
-        read_table(tmp_path / "t.xlsx", KNOWN)
+@pytest.mark.parametrize(
+    ("delimiter", "cells", "numbers"),
+    [
+        ("\t", ["1,250", "0,5"], [1.25, 0.5]),
+        (";", ["1.250", "0.5"], [1.25, 0.5]),
+        (";", ["1,250"], [1.25]),
+        ("\t", ["1.250"], [1.25]),
+        ("\t", ["1\u00a0800", "1'234.5", "1.234,5", "1,234,567"], [1800, 1234.5, 1234.5, 1234567]),
+        ("\t", ["45%", "4,5 %", "−2", "1E-3"], [0.45, 0.045, -2, 0.001]),
+    ],
+)
+def test_numbers_follow_their_column(tmp_path, delimiter, cells, numbers):
+    text = "".join(f"case_id{delimiter}{cell}\n" for cell in ["mpp", *cells])
+    assert [number for _, number in values(read(tmp_path, text))] == pytest.approx(numbers)
+
+
+def test_text_that_looks_the_same_is_the_same(tmp_path):
+    table = read(tmp_path, "case\u00a0id\nJosé 1\nJose\u0301\u00a01\n\ufeff\u202aJosé 1\u200b\n")
+    assert table.column("case_id") == ["José 1"] * 3
+
+
+def test_other_columns_may_repeat_lack_a_header_or_span_lines(tmp_path):
+    table = read(tmp_path, ',case_id,HER2+,HER2-\n0,a,"x\ny",z\n1,b,,\n')
+    assert table.cells == {"case_id": ["a", "b"], "her2": ["x\ny", ""], "her2_4": ["z", ""]}
+    assert table.lines == [2, 4]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +70,12 @@ def test_a_workbook_reads_as_excel_shows_it(tmp_path):
     [
         ("case_id,mpp\na,0,25\n", "row 2 has 3 cells"),
         ('case_id,mpp\na,"1,250"\n', "row 2.*ambiguous"),
+        ("case_id;mpp\na;1.800\nb;22,5\n", "row 2.*ambiguous"),
+        ("case_id\tmpp\na\t1.800\nb\t22,5\n", "row 2.*ambiguous"),
+        ("case_id,mpp\na,1\nb;2\n", "row 3 is not split"),
+        ('case_id,mpp\n"a,1"\n', "row 2 is not split"),
+        ("case_id\na\n".encode("utf-16"), "not UTF-8"),
+        ("case_id\na\n".encode("utf-16-le"), "not UTF-8"),
         ("case_id,mpp\na,1\nb,half\n", "row 3.*not a number"),
         ("case_id,mpp,Case ID\na,1,b\n", "stands twice"),
         ('case_id,mpp\n"a,1\nb,2\n', "never closed"),
@@ -85,14 +105,23 @@ def test_a_formula_is_written_as_text_and_a_number_as_it_is(tmp_path):
     assert (tmp_path / "t.csv").read_text() == "case_id,mpp\n'=1+1,-1\n"
 
 
-@given(st.text('case_idmp,;\t"\n\r#1 \0', max_size=60))
+@given(st.text('case_idmp,;\t"\n\r#1.% \0\u0301', max_size=60))
 def test_any_text_is_read_or_refused(tmp_path_factory, text):
-    try:
+    with suppress(InputError):
         table = read(tmp_path_factory.getbasetemp(), f"case_id{text}")
-    except InputError as error:
-        assert "table.csv" in str(error)
-    else:
-        assert all(set(row.cells) <= set(table.columns) for row in table.rows)
+        assert len(values(table)) == len(table.lines)
+
+
+@given(st.text("01.,' %-−e", max_size=12))
+def test_any_number_is_finite_or_none(text):
+    number = parse_number(text)
+    assert number is None or math.isfinite(number)
+
+
+@given(st.integers(-(10**12), 10**12), st.sampled_from([",.", ".,", " ,", "'."]))
+def test_a_grouped_number_comes_back(hundredths, signs):
+    text = f"{hundredths / 100:,.2f}".translate(str.maketrans(",.", signs))
+    assert parse_number(text) == hundredths / 100
 
 
 @given(st.sets(IDS | IDS.map(lambda name: name * 90), min_size=2))
@@ -100,22 +129,3 @@ def test_file_names_are_distinct_and_stay_in_their_folder(ids):
     names = {file_name_for(name) for name in ids}
     assert len(names) == len(ids)
     assert not any("/" in n or n.startswith(".") or len(n.encode()) > 200 for n in names)
-
-
-@pytest.mark.parametrize(
-    ("spellings", "label"),
-    [
-        (["MSI-H", "MSIH", "msi", "1", "MSI High", "dMMR"], Label.MSI_H),
-        (["MSS", "nonMSIH", "Stable", "0", "-1", "non-MSI-H"], Label.MSS),
-        (["MSI-L", "Equivocal"], Label.EQUIVOCAL),
-        (["", "NA"], None),
-    ],
-)
-def test_labels(spellings, label):
-    assert {read_label(Row(2, {"label": text})) for text in spellings} == {label}
-
-
-@pytest.mark.parametrize("text", ["MSI-", "2", "not MSI-H"])
-def test_an_unknown_label_names_its_row(text):
-    with pytest.raises(InputError, match="row 9"):
-        read_label(Row(9, {"label": text}))

@@ -1,10 +1,15 @@
+from contextlib import suppress
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from msi_core.errors import InputError
 from msi_core.labels import Label
+from msi_screen.columns import COLUMNS, carried_cell
 from msi_screen.inputs import gather_inputs
 from msi_screen.settings import RunSettings
-from msi_screen.sheet import read_sheet
+from msi_screen.sheet import read_labels, read_sheet
 
 
 def sheet(tmp_path, text, **options):
@@ -91,6 +96,81 @@ def test_other_tools_tables_name_slides_without_an_extension(tmp_path, text, opt
     assert (case.case_id, case.slides[0].path) == ("P", tmp_path / "wsi/S1.1.svs")
 
 
+@pytest.mark.parametrize(
+    ("written", "file"),
+    [
+        ("S1.1.h5", "S1.1.svs"),
+        ("S1", "gdc/S1.8923A151-A690-40B7-9E5A-FCBEDFC2394F.svs"),
+        ("m", "m.mrxs"),
+        ("D:\\scans\\a.svs", "a.svs"),
+        ("Málaga/José 1.svs", "Ma\u0301laga/Jose\u0301\u00a01.svs"),
+        ("Jose\u0301", "José.svs"),
+    ],
+)
+def test_a_slide_is_found_in_the_slide_folder(tmp_path, written, file):
+    touch(tmp_path / "wsi", file, "m/Slidedat.ini", "S1.2.svs")
+    (case,) = sheet(tmp_path, f"case_id,slide\nP,{written}\n", slide_folder=tmp_path / "wsi")
+    assert case.slides[0].path == tmp_path / "wsi" / file
+
+
+def test_a_slide_that_could_be_two_files_or_is_on_another_machine_is_refused(tmp_path):
+    touch(tmp_path, "a.svs", "a.tiff")
+    with pytest.raises(InputError, match=r"(?s)a\.svs or a\.tiff.*row 3: .*Windows drive"):
+        sheet(tmp_path, "case_id,slide,label\nP,a,0\nQ,C:\\a.svs,1\n")
+    assert [case.label for case in read_labels(tmp_path / "sheet.csv")] == ["MSS", "MSI-H"]
+
+
+@pytest.mark.parametrize("spoilt", ["1.2E+11", "1E+11", "01-Mar", "Sep-23", "#REF!"])
+def test_an_id_that_a_spreadsheet_spoilt_is_refused(tmp_path, spoilt):
+    with pytest.raises(InputError, match=r"(?s)row 2: case_id.*row 3: patient_id"):
+        sheet(tmp_path, f"case_id,patient_id\n{spoilt},p\nc,{spoilt}\n")
+
+
+def test_awkward_ids_stay_as_written_and_unknown_patients_stay_apart(tmp_path):
+    ids = ["007", "7", "7.0", "../x", "=1+1", "<b>", "é b", "#1", "23E104", "2023-01-15"]
+    cases = sheet(tmp_path, "case_id,patient\n" + "".join(f"{id_},Unknown\n" for id_ in ids))
+    assert [case.case_id for case in cases] == [case.patient_id for case in cases] == ids
+
+
+def test_one_header_can_serve_two_columns_and_an_alias_still_finds_its_cell(tmp_path):
+    text = "Scan,Scanner make,purity\na.svs,AT2,0.6\n"
+    (case,) = sheet(tmp_path, text, columns={"case_id": "Scan", "slide": "Scan"})
+    assert (case.case_id, case.slides[0].slide_id, case.tumor_percent) == ("a.svs", "a", 60)
+    assert carried_cell(case.carried, "Scanner make") == case.carried["scanner"] == "AT2"
+
+
+def test_a_clinical_table_fills_in_the_sheet(tmp_path):
+    clinical = tmp_path / "clinical.csv"
+    clinical.write_text("PATIENT,isMSIH,site\nP,MSIH,A\nQ,nonMSIH,B\nother,MSIH,C\n")
+    options = {"clinical_table": clinical, "columns": {"label": "isMSIH"}}
+    cases = sheet(tmp_path, "FILENAME,PATIENT\na,Q\nb,P\nc,P\nd,R\n", **options)
+    assert [(c.case_id, c.label) for c in cases] == [("Q", "MSS"), ("P", "MSI-H"), ("R", None)]
+    assert cases[1].carried == cases[1].slides[1].carried == {"site": "A"}
+    with pytest.raises(InputError, match="case c has another label"):
+        sheet(tmp_path, "case_id,patient,label\nc,P,MSS\n", **options)
+    with pytest.raises(InputError, match="none of its values of patient_id"):
+        sheet(tmp_path, "case_id\nZ\n", **options)
+
+
+def test_faults_of_every_kind_come_together(tmp_path):
+    text = "case_id,slide,mpp,benign,mpp\na,x.svs,,,,extra\nb,x.svs,0,eh\nc,y/x.svs\n,z.svs,half\n"
+    (tmp_path / "sheet.csv").write_text(text)
+    with pytest.raises(InputError, match="has 7 faults") as refusal:
+        gather(tmp_path / "sheet.csv")
+    for part in ("twice", "row 2 has 6", "3: mpp", "3: benign", "row 5 has no", "5: mpp", "share"):
+        assert part in str(refusal.value)
+
+
+CELLS = st.sampled_from(["", "a", "MSS", "1", "0,5", "30%", "NA", "..", "/", "C:/x", "x" * 300])
+
+
+@given(st.lists(st.lists(CELLS | st.text('"\\#é\n*~', max_size=3), max_size=15), max_size=4))
+def test_any_sheet_is_read_or_refused(tmp_path_factory, rows):
+    text = "\n".join(";".join(cells) for cells in [COLUMNS, *rows])
+    with suppress(InputError):
+        assert all(case.case_id for case in sheet(tmp_path_factory.getbasetemp(), text))
+
+
 def test_a_mimsi_case_list_is_relative_to_the_working_directory(tmp_path, monkeypatch):
     touch(tmp_path, "work/t.bam")
     monkeypatch.chdir(tmp_path / "work")
@@ -103,8 +183,14 @@ def test_real_tables(shared_data):
     tables = shared_data / "tables"
     assert sum(len(case.slides) for case in read_sheet(tables / "TCGA-CRC-DX_SLIDE.csv")) > 1000
     assert {case.label for case in read_sheet(tables / "SurGen_msi_test.csv")} == {"MSI-H", "MSS"}
-    clinical = read_sheet(tables / "TCGA-CRC-DX_CLINI.xlsx", columns={"label": "MSIStatus"})
-    assert sum(case.label is Label.MSI_H for case in clinical) == 65
+    stamp = read_sheet(
+        tables / "TCGA-CRC-DX_SLIDE.csv",
+        clinical_table=tables / "TCGA-CRC-DX_CLINI.xlsx",
+        columns={"label": "MSIStatus"},
+    )
+    assert sum(case.label is Label.MSI_H for case in stamp) == 64  # One of 65 has no slide.
+    gdc = read_sheet(tables / "tcga-slides-msi.tsv", columns={"label": "msi_status_liu2018"})
+    assert {case.label for case in gdc} == {*Label, None}
 
 
 def test_nothing_in_a_folder_is_passed_over(tmp_path):

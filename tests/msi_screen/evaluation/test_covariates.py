@@ -3,27 +3,15 @@ from pathlib import Path
 import pytest
 
 from msi_core.tables import Table
-from msi_screen.evaluation.covariates import gleason_total, read_covariate
+from msi_screen.evaluation.covariates import read_covariate
 
 
 def read(column, cells):
-    return read_covariate(Table(Path("t.csv"), [column], [], decimal_comma=False), column, cells)
+    return read_covariate(Table(Path("t.csv"), {column: cells}, []), column, cells)
 
 
 def sizes(covariate):
     return {name: inside.sum() for name, inside in covariate.subgroups.items()}
-
-
-@pytest.mark.parametrize(
-    "cell", ["7", "7.0", "3+4", "4 + 3", "3+4=7", "7 (4+3)", "7=3+4", "Gleason 7", "3+3; 4+3"]
-)
-def test_spellings_of_gleason_7(cell):
-    assert gleason_total(cell) == 7
-
-
-@pytest.mark.parametrize("cell", ["", "benign", "34", "0", "7-8", "3+", "GG2"])
-def test_what_is_not_a_gleason_score(cell):
-    assert gleason_total(cell) is None
 
 
 @pytest.mark.parametrize("column", ["gleason", "total_gleason"])

@@ -119,6 +119,14 @@ def test_a_measure_that_cannot_be_read_is_unknown_and_is_warned_of(run):
     assert "“<1”" in metrics.warnings[0].text
 
 
+def test_percentages_are_probabilities_unless_some_lack_the_sign(run):
+    rows = [{"label": label, "score": score} for label, score in [(1, "90%"), (0, 0.2), (0, "5%")]]
+    metrics = run(rows, threshold=0.9)
+    assert (metrics.auc, metrics.operating_points[-1].true_positives) == (1, 1)
+    with pytest.raises(InputError, match="row 5: score lacks the percent sign"):
+        run([*rows, {"label": 0, "score": 20}])
+
+
 def test_a_regression_takes_only_the_terms_that_the_positives_support(run):
     regression = run(scored_rows(300, 12)).regression
     assert len(regression.terms) == 2
@@ -215,6 +223,7 @@ def test_a_second_table_is_paired_by_case(run, tmp_path):
     [
         ({"label": "maybe"}, {}, "row 2: label 'maybe'"),
         ({"score": "inf"}, {}, "row 2: score 'inf' is not a number"),
+        ({"score": "50%", "case_id": "1.2E+11"}, {}, "row 2: case_id '1.2E"),
         ({"score": None}, {}, "has 0 MSI-H and 9 MSS"),
         ({"external": None}, {"compare": "external"}, "cannot compare"),
         ({"tissue_mm2": 0}, {"weight": "tissue_mm2"}, "row 2: tissue_mm2 must be"),
