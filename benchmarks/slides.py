@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -117,20 +118,21 @@ def network_rate(bundle: Path) -> float:
     return tiles / (time.perf_counter() - started)
 
 
-def beside_wsinfer(work: str, slides: Path) -> None:
+def median_of(runs: int, work: Callable[[], tuple[Measurement, int]]) -> tuple[Measurement, int]:
+    return sorted((work() for _ in range(runs)), key=lambda run: run[0].seconds)[runs // 2]
+
+
+def beside_wsinfer(work: str, slides: Path, runs: int = 1) -> None:
     bundle = resnet_bundle(shared=True)
-    (mine, tiles), (theirs, their_tiles) = ours(slides, "--model", bundle), wsinfer(slides)
+    mine, tiles = median_of(runs, partial(ours, slides, "--model", bundle))
+    theirs, their_tiles = median_of(runs, partial(wsinfer, slides))
     report(f"{work}, {tiles:,} tiles", mine, f"WSInfer, {their_tiles:,} tiles", theirs)
     rate, limit = tiles / mine.seconds, network_rate(bundle)
     print(f"  {rate:.0f} tiles/s: {rate / limit:.0%} of the compiled network's {limit:.0f} alone")
 
 
 def biopsy() -> None:
-    beside_wsinfer("One 40x biopsy", linked("biopsy", [BIOPSY]))
-
-
-def cores() -> None:
-    beside_wsinfer("20x cores with ICC", linked("cores", [DATA / "slides/cores-at2-20x-icc.svs"]))
+    beside_wsinfer("One 40x biopsy", linked("biopsy", [BIOPSY]), runs=3)
 
 
 def batch() -> None:
@@ -148,12 +150,23 @@ def ensemble() -> None:
 def starter() -> None:
     taken, tiles = ours(DATA / "slides")
     print(f"The starter model on the four slides, {tiles:,} tiles: {taken}")
+    slides = sorted((DATA / "slides").iterdir())
+    for folder in (DATA / "slides", linked("forty", slides * 10)):
+        with tempfile.TemporaryDirectory() as out:
+            taken = measure([MSI_SCREEN, "segment", folder, "--out", out])
+        print(f"segment, {len(list(folder.iterdir()))} slides: {taken}")
+
+
+def interfaces() -> None:
+    script = "import sys, msi_screen; msi_screen.run(sys.argv[1:2], sys.argv[2])"
+    print(f"The starter on the biopsy: {ours(BIOPSY)[0]}")
     with tempfile.TemporaryDirectory() as out:
-        print(f"segment on them: {measure([MSI_SCREEN, 'segment', DATA / 'slides', '--out', out])}")
+        print(f"The same from Python: {measure([sys.executable, '-c', script, BIOPSY, out])}")
+        print(f"Running it again: {measure([MSI_SCREEN, 'run', BIOPSY, '--out', out])}")
     print(f"--help: {measure([MSI_SCREEN, '--help']).seconds:.2f} s")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (biopsy, cores, batch, ensemble, starter)}
+    parts = {part.__name__: part for part in (biopsy, batch, ensemble, starter, interfaces)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -19,7 +19,7 @@ from wsi_msi import stored
 from wsi_msi.examination import Examiner
 from wsi_msi.model import SlideModel
 from wsi_msi.pictures.files import draw_pictures, save_overview
-from wsi_msi.reading.tiff_layout import NotColourError
+from wsi_msi.reading.source import NotColourError
 from wsi_msi.result import Cause, SlideResult
 from wsi_msi.sampling import Sample, TileWork, central_crop, draw_sample
 from wsi_msi.segmenter.segment import Segmenter
