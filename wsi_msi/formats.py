@@ -6,6 +6,8 @@ SLIDE_SUFFIXES = frozenset(
     {".avs", ".bif", ".btf", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide"}
     | {".tf2", ".tf8", ".tif", ".tiff", ".vms", ".vmu"}
 )
+# OpenSlide reads none of these. A .vsi file would pass for a TIFF of the label and a preview.
+CLOSED_SUFFIXES = frozenset({".i2syntax", ".isyntax", ".kfb", ".sdpc", ".vsi"})
 PICTURE_SUFFIXES = frozenset({".jpeg", ".jpg", ".png"})
 
 

@@ -11,7 +11,7 @@ Rgb = NDArray[np.uint8]
 """An image with axes (row, column, channel)."""
 
 _LEVEL_SLACK = 1.03  # so that a level at 4.003 serves a request for 4
-_PADDING_PX = 512
+_PADDING_PX = (256, 512)  # the least and the most to which levels are padded
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,17 @@ class PixelBox:
     @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
+
+    def within(self, other: "PixelBox") -> "PixelBox | None":
+        """The part of this box that lies in the other."""
+        x, y = max(self.x, other.x), max(self.y, other.y)
+        width = min(self.x + self.width, other.x + other.width) - x
+        height = min(self.y + self.height, other.y + other.height) - y
+        return PixelBox(x, y, width, height) if width > 0 and height > 0 else None
+
+    def seen_from(self, x: int, y: int) -> "PixelBox":
+        """The same pixels, in an image whose top left corner is at this point."""
+        return PixelBox(self.x - x, self.y - y, self.width, self.height)
 
     def quarters(self) -> list["PixelBox"]:
         return self.blocks(math.ceil(max(self.width, self.height) / 2))
@@ -102,35 +113,47 @@ def pyramid(sizes: Sequence[tuple[int, int]]) -> list[Level]:
     """The levels whose scale is certain, finest first, from each one's width and height."""
     levels = [Level(0, 1.0)]
     for index, size in enumerate(sizes[1:], 1):
-        downsample = _downsample(sizes[0], size)
-        if downsample and downsample > levels[-1].downsample:
+        plain = _plain_downsample(sizes[0], size)
+        possible = _padded_downsamples(sizes[0], size) | plain
+        if len(levels) > 1 and plain == {levels[-1].downsample ** 2 / levels[-2].downsample}:
+            possible = plain  # it continues the pyramid's step
+        if len(possible) == 1 and (downsample := possible.pop()) > levels[-1].downsample:
             levels.append(Level(index, downsample))
     return levels
 
 
+def is_reduction(size: tuple[int, int], full: tuple[int, int]) -> bool:
+    """Whether an image has the shape of a smaller copy of another, and not of a second scene."""
+    scales = _plain_downsample(full, size) | _padded_downsamples(full, size)
+    return max(scales, default=0) > 1.6
+
+
 def levels_for(levels: Sequence[Level], downsample: float) -> list[Level]:
-    """The levels with enough detail for a request, cheapest first."""
-    return [level for level in levels[:0:-1] if level.downsample <= downsample * _LEVEL_SLACK] + [
-        levels[0]
-    ]
+    """The levels with enough detail for a request, cheapest first. Level 0 always serves."""
+    coarsest = max(downsample * _LEVEL_SLACK, 1)
+    return [level for level in reversed(levels) if level.downsample <= coarsest]
 
 
-def _downsample(full: tuple[int, int], size: tuple[int, int]) -> float | None:
-    """A level's true scale. The ratio of sizes is off wherever they were rounded or padded."""
-
-    def fits(factor: float, slack_px: float) -> bool:
-        return all(abs(side - whole / factor) < slack_px for whole, side in sides)
-
-    sides = list(zip(full, size, strict=True))
+def _plain_downsample(full: tuple[int, int], size: tuple[int, int]) -> set[float]:
+    """The scale, if any, at which a level is the whole canvas but for the rounding of its sides."""
+    if min(size) < 1:
+        return set()
     ratio = max(full) / size[full.index(max(full))]
-    if round(ratio) and fits(round(ratio), 1):
-        return float(round(ratio))
-    if all(side % _PADDING_PX == 0 for side in size):
-        padded = [
-            2.0**power
-            for power in range(1, 12)
-            if all(-1 < side - whole / 2**power < _PADDING_PX for whole, side in sides)
-        ]
-        if padded:
-            return padded[0] if len(padded) == 1 else None
-    return ratio if fits(ratio, 1.5) else None
+    for factor, slack_px in ((max(round(ratio), 1), 1), (ratio, 1.5)):
+        if all(
+            abs(side - whole / factor) < slack_px for whole, side in zip(full, size, strict=True)
+        ):
+            return {float(factor)}
+    return set()
+
+
+def _padded_downsamples(full: tuple[int, int], size: tuple[int, int]) -> set[float]:
+    """The scales at which a level could be the canvas padded to whole tiles, as Philips' are."""
+    tile_px = math.gcd(*size, _PADDING_PX[1])
+    if tile_px < _PADDING_PX[0]:
+        return set()
+    return {
+        factor
+        for factor in (2.0**power for power in range(1, 12))
+        if all(-1 < side - whole / factor < tile_px for whole, side in zip(full, size, strict=True))
+    }

@@ -1,11 +1,12 @@
 """Which files make up a slide, and a fingerprint of their content."""
 
 import functools
+from contextlib import suppress
 from pathlib import Path
 
 from msi_core.errors import InputError
 from msi_core.fingerprint import digest, fingerprint_file
-from wsi_msi.formats import tile_files
+from wsi_msi.formats import PICTURE_SUFFIXES, SLIDE_SUFFIXES, tile_files
 
 _DICOM_SIGNATURE_AT = 128
 
@@ -15,11 +16,14 @@ def is_dicom(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix == ".dcm":
         return True
-    if (suffix and not suffix[1:].isdigit()) or not path.is_file():
+    if suffix in SLIDE_SUFFIXES | PICTURE_SUFFIXES:
         return False
-    with path.open("rb") as file:
-        file.seek(_DICOM_SIGNATURE_AT)
-        return file.read(4) == b"DICM"
+    with suppress(OSError):  # opening it as a slide will name the cause
+        if path.is_file():
+            with path.open("rb") as file:
+                file.seek(_DICOM_SIGNATURE_AT)
+                return file.read(4) == b"DICM"
+    return False
 
 
 def dicom_series(folder: Path) -> list[list[Path]]:
@@ -37,17 +41,25 @@ def _dicom_series(folder: Path, _changed_at: int) -> list[list[Path]]:
     return list(series.values())
 
 
+def mirax_file_of(path: Path) -> Path | None:
+    """The .mrxs file beside `path`, if that is a MIRAX slide's folder of data."""
+    file = path.parent / f"{path.name}.mrxs"
+    return file if path.is_dir() and file.is_file() else None
+
+
 def slide_in_folder(path: Path) -> Path:
-    """The file by which a slide is opened, where `path` is the folder of one DICOM series."""
+    """The file by which a slide is opened, where `path` is a DICOM or MIRAX slide's folder."""
     if not path.is_dir():
         return path
-    series = dicom_series(path)
-    if len(series) != 1:
+    if mirax := mirax_file_of(path):
+        return mirax
+    slides = [*(files[0] for files in dicom_series(path)), *path.glob("[!.]*.mrxs")]
+    if len(slides) != 1:
         raise InputError(
-            f"{path} is a folder, but not of one DICOM series; "
+            f"{path} is a folder, but not of one DICOM series or MIRAX slide; "
             "name a slide file, or put a folder of tiles in the tiles column"
         )
-    return series[0][0]
+    return slides[0]
 
 
 def companions(path: Path) -> list[Path]:

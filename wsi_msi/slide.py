@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from msi_core.errors import InputError
 from msi_core.threads import map_in_order
 from wsi_msi.colour import ToSrgb, to_srgb
-from wsi_msi.geometry import Frame, Level0Box, PixelBox, Rgb, levels_for, pyramid
+from wsi_msi.geometry import Level, Level0Box, PixelBox, Rgb, levels_for, pyramid
 from wsi_msi.reading.choice import open_source
 from wsi_msi.reading.source import Source, UnreadableRegionError, filled
 from wsi_msi.settings import PLAUSIBLE_MPP, SlideHints
@@ -36,7 +36,7 @@ cv2.setNumThreads(0)
 
 @dataclass(frozen=True)
 class Overview:
-    """The whole canvas as one picture, and where in it the file could not be decoded."""
+    """A picture of the slide, and where in it the file could not be decoded."""
 
     rgb: Rgb
     damaged: NDArray[np.bool_]
@@ -59,36 +59,27 @@ class Slide:
         self._to_srgb = self._colour_conversion(hints)
 
     def read(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
-        """A region at the given size, from the cheapest level with enough detail."""
-        levels = levels_for(self._levels, box.width / width_px)
-        in_level = max(box.width, box.height) / levels[0].downsample
-        if in_level > 2 * _BLOCK_PX and max(width_px, height_px) > 1:
-            return self._read_in_quarters(box, width_px, height_px)
-        scanned = self.header.scanned is None or self.header.scanned.overlaps(box)
-        pixels = None
-        for level in levels if scanned else []:
-            try:
-                pixels = self._source.read(level.index, level.frame.from_level0(box))
-                break
-            except UnreadableRegionError:
-                if level is levels[-1] or box.width / level.downsample > _BLOCK_PX / 4:
-                    raise  # otherwise a finer level may still hold the region
-        if pixels is None:
-            return filled(self._background(), width_px, height_px)
-        return self._srgb(resize(pixels, width_px, height_px))
+        """A region at the given size. `UnreadableRegionError` if any of it cannot be decoded."""
+        blocks = self._blocks(box, width_px, height_px)
+        if len(blocks) == 1:
+            return self._read_block(box, width_px, height_px)
+        pixels = np.empty((height_px, width_px, 3), np.uint8)
+        for block in blocks:
+            part = box.part(block, width_px, height_px)
+            pixels[block.slices] = self._read_block(part, block.width, block.height)
+        return pixels
 
-    def overview(self, mpp: float, threads: int = 1) -> Overview:
-        """The whole canvas at about `mpp`, read in blocks so that no level need fit in memory."""
-        width, height = (max(round(side * self.mpp / mpp), 1) for side in self.size)
-        picture = Overview(np.empty((height, width, 3), np.uint8), np.zeros((height, width), bool))
-        frame = Frame.of(picture.rgb.shape, self.size)
-        shrink = frame.x_downsample / levels_for(self._levels, frame.x_downsample)[0].downsample
+    def view(self, box: Level0Box, width_px: int, height_px: int, threads: int = 1) -> Overview:
+        """Like `read`, but what cannot be decoded is narrowed down, left blank and marked."""
+        shape = (height_px, width_px)
+        picture = Overview(np.empty((*shape, 3), np.uint8), np.zeros(shape, bool))
+        shrink = self._shrink(box.width / width_px)
         damaged_places: list[PixelBox] = []
 
         def paint(block: PixelBox) -> None:
             try:
-                pixels = self.read(frame.to_level0(block), block.width, block.height)
-                picture.rgb[block.slices] = pixels
+                part = box.part(block, width_px, height_px)
+                picture.rgb[block.slices] = self._read_block(part, block.width, block.height)
             except UnreadableRegionError as error:
                 if len(damaged_places) > MAX_DAMAGED_PLACES:
                     raise InputError(f"much of the file cannot be decoded: {error}") from error
@@ -101,17 +92,40 @@ class Slide:
                     picture.damaged[block.slices] = True
                     damaged_places.append(block)
 
-        blocks = PixelBox(0, 0, width, height).blocks(min(math.ceil(_BLOCK_PX / shrink), 1024))
-        list(map_in_order(paint, blocks, threads=threads))
+        list(map_in_order(paint, self._blocks(box, width_px, height_px), threads=threads))
         return picture
 
-    def _read_in_quarters(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
-        """So that a wide view of a slide without a pyramid need not fit in memory."""
-        pixels = np.empty((height_px, width_px, 3), np.uint8)
-        for quarter in PixelBox(0, 0, width_px, height_px).quarters():
-            part = box.part(quarter, width_px, height_px)
-            pixels[quarter.slices] = self.read(part, quarter.width, quarter.height)
-        return pixels
+    def overview(self, mpp: float, threads: int = 1) -> Overview:
+        """A view of the whole canvas at about `mpp`."""
+        width, height = (max(round(side * self.mpp / mpp), 1) for side in self.size)
+        return self.view(Level0Box(0, 0, *self.size), width, height, threads)
+
+    def _blocks(self, box: Level0Box, width_px: int, height_px: int) -> list[PixelBox]:
+        """Parts of a picture that each fit in memory, even if the slide has no pyramid."""
+        side_px = math.ceil(_BLOCK_PX / max(self._shrink(box.width / width_px), 2))
+        return PixelBox(0, 0, width_px, height_px).blocks(side_px)
+
+    def _shrink(self, downsample: float) -> float:
+        """How many stored pixels across make one of a picture at this scale."""
+        return downsample / levels_for(self._levels, downsample)[0].downsample
+
+    def _read_block(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
+        pixels = None
+        if self.header.scanned is None or self.header.scanned.overlaps(box):
+            pixels = self._stored_pixels(box, levels_for(self._levels, box.width / width_px))
+        if pixels is None:
+            return filled(self._background(), width_px, height_px)
+        return self._srgb(resize(pixels, width_px, height_px))
+
+    def _stored_pixels(self, box: Level0Box, levels: list[Level]) -> Rgb | None:
+        """From the cheapest level or, where that is damaged, a finer one if the box is small."""
+        level, *finer = levels
+        try:
+            return self._source.read(level.index, level.frame.from_level0(box))
+        except UnreadableRegionError:
+            if not finer or box.width / finer[0].downsample > _BLOCK_PX:
+                raise
+        return self._stored_pixels(box, finer)
 
     def _srgb(self, pixels: Rgb) -> Rgb:
         return self._to_srgb(pixels) if self._to_srgb else pixels
@@ -123,18 +137,19 @@ class Slide:
         if hints.mpp:
             return hints.mpp
         across, down = self.header.mpp or (0.0, 0.0)
-        stated = (across + down) / 2
-        if not stated:
-            fault = "the file states no pixel size"
-        elif not PLAUSIBLE_MPP[0] <= stated <= PLAUSIBLE_MPP[1]:
-            fault = f"the file states an implausible pixel size of {stated:.5g} µm"
-        elif abs(across / down - 1) > _OUT_OF_SQUARE:
-            fault = f"the file states pixels that are not square ({across:.3g} by {down:.3g} µm)"
-        else:
-            return stated
-        if not hints.fallback_mpp:
-            raise InputError(f"{fault}; {_GIVE_MPP}")
-        return hints.fallback_mpp
+        if all(PLAUSIBLE_MPP[0] <= side <= PLAUSIBLE_MPP[1] for side in (across, down)):
+            if abs(across / down - 1) > _OUT_OF_SQUARE:
+                raise InputError(
+                    f"its pixels are not square ({across:.3g} by {down:.3g} µm); resample it or, "
+                    "if the file is wrong, give the true size in the sheet's mpp column"
+                )
+            return (across + down) / 2
+        if hints.fallback_mpp:
+            return hints.fallback_mpp
+        if not (across or down):
+            raise InputError(f"the file states no pixel size; {_GIVE_MPP}")
+        stated = f"{across:.5g}" if across == down else f"{across:.5g} by {down:.5g}"
+        raise InputError(f"the file states an implausible pixel size of {stated} µm; {_GIVE_MPP}")
 
     def _check_size(self) -> None:
         width_mm, height_mm = (side * self.mpp / 1000 for side in self.size)

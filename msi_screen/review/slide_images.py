@@ -12,18 +12,18 @@ from PIL import Image
 
 from msi_core.errors import InputError
 from msi_screen.exports.sources import open_scored_file, slide_folder
-from msi_screen.review.live_run import NotFoundError, file_stamp
+from msi_screen.review.live_run import NotFoundError
+from msi_screen.review.rereading import file_stamp
 from msi_screen.runs.views import SlideView
 from msi_screen.runs.worklist import Worklist
 from wsi_msi import stored
-from wsi_msi.geometry import Frame, Level0Box, PixelBox, Rgb, levels_for, pyramid
+from wsi_msi.geometry import Frame, Level0Box, PixelBox, Rgb
 from wsi_msi.pictures.files import load_image
 from wsi_msi.slide import Slide
 
 TILE_PX, OVERLAP_PX = 510, 1
 
 _OPEN_SLIDES = 8
-_BLOCK_PX = 2048
 _MARGIN_PX = 4  # what interpolation reads around a box
 _JPEG_QUALITY = 90
 
@@ -76,17 +76,13 @@ class SlideImage:
         across, down = box.width / width_px, box.height / height_px
         if self._file is None or max(across, down) >= self._frame.x_downsample:
             return self._from_overview(box, width_px, height_px)
-        # In blocks, since with no pyramid one tile can span gigabytes.
-        level = levels_for(pyramid(self._file.header.level_sizes), across)[0]
-        pixels = np.empty((height_px, width_px, 3), np.uint8)
-        side_px = math.ceil(_BLOCK_PX * level.downsample / across)
-        for block in PixelBox(0, 0, width_px, height_px).blocks(side_px):
-            part = box.part(block, width_px, height_px)
-            try:
-                pixels[block.slices] = self._file.read(part, block.width, block.height)
-            except InputError:  # a damaged place; the overview has it blank, or coarse
-                pixels[block.slices] = self._from_overview(part, block.width, block.height)
-        return pixels
+        try:
+            view = self._file.view(box, width_px, height_px)
+        except InputError:
+            return self._from_overview(box, width_px, height_px)
+        if view.damaged.any():  # the overview has these places coarse, or blank
+            view.rgb[view.damaged] = self._from_overview(box, width_px, height_px)[view.damaged]
+        return view.rgb
 
     def _from_overview(self, box: Level0Box, width_px: int, height_px: int) -> Rgb:
         """To a fraction of a pixel, and white beyond the slide's edge."""

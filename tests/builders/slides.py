@@ -1,11 +1,13 @@
 """Small real slide files, in the layouts that scanners and converters write."""
 
 import functools
+import math
 
 import cv2
 import numpy as np
 import tifffile
 
+from wsi_msi.geometry import Level0Box
 from wsi_msi.synthetic.scene import SceneSpec, draw_scene
 from wsi_msi.synthetic.writer import write_slide
 
@@ -26,13 +28,12 @@ def write_tiff(path, pixels, mpp=2.0, *, downsamples=(1,), pad_to=1, missing=Non
     options = {"tile": (256, 256), "compression": "zlib", "photometric": "rgb"} | options
     with tifffile.TiffWriter(path) as file:
         for factor in downsamples:
-            size = [int(np.ceil(side / factor)) for side in pixels.shape[1::-1]]
-            level = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-            right, below = (-side % pad_to for side in size)
+            level = shrunk(pixels, factor)
+            below, right = (-side % pad_to for side in level.shape[:2])
             level = np.pad(level, ((0, below), (0, right), (0, 0)), constant_values=255)
             if mpp:
                 options |= {"resolution": (1e4 / mpp / factor,) * 2, "resolutionunit": "CENTIMETER"}
-            data = _tiles(level, missing) if missing else level
+            data = (None if missing(t) else t for t in tiles_of(level)) if missing else level
             reduced = int(factor > 1)
             file.write(
                 data, shape=level.shape, dtype="u1", subfiletype=reduced, metadata=None, **options
@@ -51,8 +52,35 @@ def damage_tiles(path, indices, *, level=0):
             file.write(bytes(length - length // 2))
 
 
-def _tiles(level, missing):
-    for y in range(0, level.shape[0], 256):
-        for x in range(0, level.shape[1], 256):
-            tile = level[y : y + 256, x : x + 256]
-            yield None if missing(tile) else np.ascontiguousarray(tile)
+def shrunk(pixels, factor):
+    size = [math.ceil(side / factor) for side in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def tiles_of(pixels, side=256):
+    """Row by row. Those at the edge are filled out by repeating it."""
+    for y in range(0, pixels.shape[0], side):
+        for x in range(0, pixels.shape[1], side):
+            tile = pixels[y : y + side, x : x + side]
+            yield np.pad(tile, [(0, side - len(tile)), (0, side - tile.shape[1]), (0, 0)], "edge")
+
+
+@functools.cache
+def chart():
+    """1,280 by 776 px of flat colours in squares of 64. A shift, flip or swap of colours shows."""
+    colours = np.random.default_rng(0).integers(40, 230, (13, 20, 3), np.uint8)
+    pixels = colours.repeat(64, axis=0).repeat(64, axis=1)[:776]
+    pixels.flags.writeable = False
+    return pixels
+
+
+def assert_shows(slide, pixels, corner=(0, 0), downsamples=(1, 2, 4, 8)):
+    """At each scale, the slide has `pixels` at `corner`: to within compression and half a pixel."""
+    box = Level0Box(corner[0] + 96, corner[1] + 160, 1024, 576)
+    for factor in downsamples:
+        seen = slide.read(box, 1024 // factor, 576 // factor)
+        expected = shrunk(pixels[160:736, 96:1120], factor)
+        assert np.median(cv2.absdiff(seen, expected)) <= 2, f"colours differ at {factor}"
+        greys = [image.mean(axis=2) for image in (seen, expected)]
+        shift, _ = cv2.phaseCorrelate(*greys)
+        assert np.abs(shift).max() < 0.5, f"shifted by {shift} at {factor}"

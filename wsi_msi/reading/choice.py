@@ -1,14 +1,16 @@
 """Chooses the reader for a file."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import openslide
 
 from msi_core.errors import InputError, describe
-from wsi_msi.identity import is_dicom
+from wsi_msi.formats import CLOSED_SUFFIXES
+from wsi_msi.identity import companions, is_dicom
 from wsi_msi.reading.openslide_source import OpenSlideSource
 from wsi_msi.reading.source import Source
-from wsi_msi.reading.tiff_layout import NotColourError
+from wsi_msi.reading.tiff_colours import UnusualEncodingError
 from wsi_msi.reading.tiff_source import TiffSource
 from wsi_msi.reading.tile_folder_source import TileFolderSource
 
@@ -21,6 +23,24 @@ def open_source(path: Path) -> Source:
     """Open a slide file or a folder of tiles, or say why it cannot be opened."""
     if path.is_dir():
         return TileFolderSource(path)
+    signature = _signature(path)
+    if path.suffix.lower() in CLOSED_SUFFIXES:
+        raise InputError(f"{path.suffix} files cannot be read; export the slide as TIFF or DICOM")
+    if path.suffix.lower() == ".mrxs" and not companions(path):
+        raise InputError(f"its pixels belong in a folder '{path.stem}' beside it; copy that too")
+    if is_dicom(path):
+        return _open_dicom(path)
+    vendor = openslide.OpenSlide.detect_format(path)
+    if signature in _TIFF_SIGNATURES and vendor in _PLAIN_TIFF_VENDORS:
+        try:
+            return TiffSource(path)
+        except UnusualEncodingError:
+            if vendor is None:
+                raise
+    return OpenSlideSource(path)
+
+
+def _signature(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             signature = file.read(4)
@@ -28,18 +48,12 @@ def open_source(path: Path) -> Source:
         raise InputError(describe(error)) from error
     if not signature:
         raise InputError("the file is empty")
-    vendor = openslide.OpenSlide.detect_format(path)
-    if signature in _TIFF_SIGNATURES and vendor in _PLAIN_TIFF_VENDORS:
-        try:
-            return TiffSource(path)
-        except NotColourError:
-            if vendor is None:
-                raise
-    try:
+    return signature
+
+
+def _open_dicom(path: Path) -> Source:
+    with suppress(InputError):
         return OpenSlideSource(path)
-    except InputError:
-        if not is_dicom(path):
-            raise
-    from wsi_msi.reading.dicom_source import DicomSource
+    from wsi_msi.reading.dicom_source import DicomSource  # slow to import
 
     return DicomSource(path)

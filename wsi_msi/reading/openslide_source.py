@@ -8,7 +8,10 @@ from PIL import ImageColor
 
 from msi_core.errors import InputError
 from wsi_msi.geometry import Level0Box, PixelBox, Rgb
-from wsi_msi.reading.source import SYNTHETIC_MARK, Header, UnreadableRegionError, composite
+from wsi_msi.reading.grid import require_segment_within_limit
+from wsi_msi.reading.source import SYNTHETIC_MARK, WHITE, Header, UnreadableRegionError, composite
+
+_DARKEST_GLASS = 200
 
 
 class OpenSlideSource:
@@ -18,7 +21,12 @@ class OpenSlideSource:
         self._path = path
         self._slide = self._open()
         self._downsamples = self._slide.level_downsamples
-        self.header = _read_header(self._slide)
+        try:
+            _require_readable(self._slide)
+            self.header = _read_header(self._slide)
+        except BaseException:
+            self._slide.close()
+            raise
 
     def read(self, level: int, box: PixelBox) -> Rgb | None:
         try:
@@ -52,24 +60,34 @@ class OpenSlideSource:
         return np.asarray(slide.read_region(corner, level, (box.width, box.height)))
 
 
-def _read_header(slide: openslide.OpenSlide) -> Header:
-    def numbers(*names: str) -> list[float]:
-        values = [slide.properties.get(f"openslide.{name}") for name in names]
-        return [] if None in values else [float(value or 0) for value in values]
+def _require_readable(slide: openslide.OpenSlide) -> None:
+    for level in range(slide.level_count):
+        if tile := _numbers(slide, f"level[{level}].tile-width", f"level[{level}].tile-height"):
+            require_segment_within_limit(int(tile[0]), int(tile[1]))
+    if slide.properties.get("dicom.PhotometricInterpretation") == "YBR_ICT":
+        # OpenSlide 4.0.1 leaves these in YCbCr if they were converted from Aperio's.
+        raise InputError("OpenSlide may give this kind of JPEG 2000 in wrong colours")
 
-    mpp = numbers("mpp-x", "mpp-y")
-    bounds = numbers("bounds-x", "bounds-y", "bounds-width", "bounds-height")
+
+def _read_header(slide: openslide.OpenSlide) -> Header:
+    mpp = _numbers(slide, "mpp-x", "mpp-y")
+    bounds = _numbers(slide, "bounds-x", "bounds-y", "bounds-width", "bounds-height")
     colour = slide.properties.get(openslide.PROPERTY_NAME_BACKGROUND_COLOR, "ffffff")
-    has_profile = "openslide.icc-size" in slide.properties
+    background = ImageColor.getrgb(f"#{colour}")[:3]
     return Header(
         vendor=slide.properties[openslide.PROPERTY_NAME_VENDOR],
         level_sizes=slide.level_dimensions,
         mpp=(mpp[0], mpp[1]) if mpp else None,
         # The bytes, since `color_profile` raises on a damaged profile.
-        icc_profile=slide.read_region((0, 0), 0, (0, 0)).info["icc_profile"]
-        if has_profile
-        else None,
+        icc_profile=slide.read_region((0, 0), 0, (0, 0)).info.get("icc_profile"),
         scanned=Level0Box(*bounds) if bounds else None,
-        background=ImageColor.getrgb(f"#{colour}")[:3],
+        # A dark fill around the scan would pass for marker.
+        background=background if min(background) >= _DARKEST_GLASS else WHITE,
         synthetic=SYNTHETIC_MARK in slide.properties.get(openslide.PROPERTY_NAME_COMMENT, ""),
     )
+
+
+def _numbers(slide: openslide.OpenSlide, *names: str) -> list[float]:
+    """The values of these properties, or none unless the slide has them all."""
+    values = [slide.properties.get(f"openslide.{name}") for name in names]
+    return [] if None in values else [float(value or 0) for value in values]

@@ -1,13 +1,14 @@
 """What every file format's reader provides."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
 import cv2
 import numpy as np
 
-from msi_core.errors import InputError
+from msi_core.errors import InputError, describe
 from wsi_msi.geometry import Level0Box, PixelBox, Rgb
 
 WHITE = (255, 255, 255)
@@ -16,6 +17,10 @@ SYNTHETIC_MARK = "msi-screen synthetic"
 
 class UnreadableRegionError(InputError):
     """Part of a slide cannot be decoded. The rest may be sound."""
+
+
+class NotColourError(InputError):
+    """A sound file that holds no colour picture: most often a fluorescence scan."""
 
 
 @dataclass(frozen=True)
@@ -46,38 +51,21 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-def assemble(
-    box: PixelBox,
-    size: tuple[int, int],
-    segment_size: tuple[int, int],
-    segment: Callable[[int], Rgb | None],
-) -> Rgb | None:
-    """Cut a box from an image that is stored as a grid of segments, numbered row by row."""
-    left, right = max(box.x, 0), min(box.x + box.width, size[0])
-    top, bottom = max(box.y, 0), min(box.y + box.height, size[1])
-    if left >= right or top >= bottom:
-        return None
-    width, height = segment_size
-    across = -(-size[0] // width)
-    pixels = None
-    for y in range(top - top % height, bottom, height):
-        for x in range(left - left % width, right, width):
-            stored = segment(y // height * across + x // width)
-            if stored is None:
-                continue
-            if pixels is None:
-                pixels = np.full((box.height, box.width, 3), 255, np.uint8)
-            x0, x1, y0, y1 = (
-                max(x, left),
-                min(x + width, right),
-                max(y, top),
-                min(y + height, bottom),
-            )
-            part = stored[y0 - y : y1 - y, x0 - x : x1 - x]
-            if part.shape != (y1 - y0, x1 - x0, 3):
-                raise UnreadableRegionError("a stored tile has the wrong size")
-            pixels[y0 - box.y : y1 - box.y, x0 - box.x : x1 - box.x] = part
-    return pixels
+@contextmanager
+def blaming_the_file(fault: str, kind: type[InputError] = InputError) -> Iterator[None]:
+    """Around a parser or decoder, which fails in as many ways as a damaged file has fields."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise kind(f"{fault} ({describe(error)})") from error
+
+
+def require_one_scan(count: int) -> None:
+    """Scoring only one of several would pass over tissue without a word."""
+    if count > 1:
+        raise InputError(f"the slide holds {count} scans; export each as a slide of its own")
 
 
 def composite(rgba: Rgb, background: tuple[int, int, int]) -> Rgb:
@@ -93,5 +81,5 @@ def composite(rgba: Rgb, background: tuple[int, int, int]) -> Rgb:
 
 
 def filled(colour: Rgb, width_px: int, height_px: int) -> Rgb:
-    """A picture of one colour. By rows, which is thirty times faster than `np.full`."""
+    """A picture of one colour. By rows, which is many times faster than `np.full`."""
     return np.tile(colour.reshape(1, 1, 3), (1, width_px, 1)).repeat(height_px, axis=0)

@@ -1,107 +1,128 @@
-"""Which pages of a TIFF file are the scan, and at what scale."""
+"""Which pages of a TIFF file are the scan."""
 
+import math
 import re
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
 from msi_core.errors import InputError
+from wsi_msi.geometry import is_reduction
+from wsi_msi.reading.source import NotColourError, require_one_scan
 
-JPEG, _APERIO_JPEG2000_YCBCR = 7, 33003  # values of the Compression tag
-RGB, _YCBCR = 2, 6  # and of PhotometricInterpretation
-_MICRONS_PER_RESOLUTION_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
-_MICRONS_PER_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4}
+MAX_PAGES = 2_000
 
-
-class NotColourError(InputError):
-    """A TIFF file whose pixels this reader does not take as 8-bit colour."""
-
-
-def ome_image(file: Any) -> int:
-    """Which of an OME-TIFF's images is the scan. Others may be its label, or its reductions."""
-    scans = [
-        (series.keyframe.imagewidth, series.keyframe.imagelength, index)
-        for index, series in enumerate(file.series)
-        if not re.search("label|macro|overview|thumbnail", series.name, re.IGNORECASE)
-        or len(file.series) == 1
-    ]
-    width, height, largest = max(scans, default=(0, 0, 0))
-    scenes = [1 for w, h, _ in scans if w > 0.6 * width or abs(h - w * height / width) > 1.5]
-    if len(scenes) != 1:
-        raise InputError(f"the file holds {len(scenes)} scans; export each as a file of its own")
-    return largest
+_PAGE_OF_A_SIDE_PICTURE = re.compile(r"^\s*(label|macro)\b", re.IGNORECASE | re.MULTILINE)
+_NAME_OF_A_SIDE_PICTURE = re.compile(
+    r"(?<![a-z])(label|macro|overview|thumbnail)(?![a-z])", re.IGNORECASE
+)
+# A page with no name is a label or macro image if it is within both of these.
+_SIDE_PICTURE_PX, _SIDE_PICTURE_SHARE = 5_000, 0.4
 
 
-def channel_pages(file: Any, image: int | None) -> list[list[Any]]:
-    """Each level's red, green and blue pages, where OME-TIFF keeps them apart."""
-    if image is None:
-        return []
-    series = file.series[image]
-    if series.axes != "CYX" or series.shape[0] != 3 or series.dtype != np.uint8:
-        return []
-    return [[page.aspage() for page in level.pages] for level in series.levels]
+def scan_pages(file: Any) -> list[list[Any]]:
+    """The scan's levels, finest first: each one page, or three for red, green and blue."""
+    pages = _all_pages(file)
+    if file.is_ome:
+        _require_ome_pixels(file, pages)
+        # Where the XML names pages that it cannot find, tifffile disregards it, and so do we.
+        if images := [series for series in file.series if series.kind == "ome"]:
+            return [_one_plane(level) for level in _ome_scan(images).levels]
+    return [[page] for page in _plain_levels(pages, aperio=file.is_svs)]
 
 
-def level_pages(file: Any, image: int | None) -> list[Any]:
-    """The full image and its reductions, but never a label or macro image."""
-    if not len(file.pages):
-        raise InputError("the file is damaged or truncated: it holds no image; copy it again")
-    full = file.pages.first if image is None else file.series[image].keyframe
-    if full.subifds or image is not None:
-        reductions = list(full.pages or ())
+def size_of(page: Any) -> tuple[int, int]:
+    return int(page.imagewidth), int(page.imagelength)
+
+
+def ome_pixels(file: Any) -> list[ElementTree.Element]:
+    """The OME-XML's description of each image."""
+    return ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels")
+
+
+def _all_pages(file: Any) -> list[Any]:
+    by_offset: dict[int, Any] = {}
+    for page in file.pages:
+        if page.offset in by_offset:
+            raise InputError("the file is damaged: its list of images runs in a circle")
+        if len(by_offset) == MAX_PAGES:
+            raise InputError(f"the file holds over {MAX_PAGES:,} images; export the scan alone")
+        by_offset[page.offset] = page
+    pages = list(by_offset.values())
+    if not pages or any(min(size_of(page)) < 1 for page in pages) or _leads_on(file):
+        raise InputError("the file is damaged or truncated: an image is missing; copy it again")
+    return pages
+
+
+def _leads_on(file: Any) -> bool:
+    """Whether the last page that could be read points to another. tifffile only logs it."""
+    file.filehandle.seek(file.pages.next_page_offset)
+    return bool(file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize))
+
+
+def _plain_levels(pages: list[Any], *, aperio: bool) -> list[Any]:
+    """The largest page and its reductions. A label, a macro image or a thumbnail may come first."""
+    candidates = [page for page in pages if page.is_tiled or not _says_side_picture(page)]
+    full = max(candidates or pages, key=lambda page: math.prod(size_of(page)))
+    others = [page for page in pages if page is not full and not _says_side_picture(page)]
+    if not aperio:  # whose pages of full size are focal planes, with the baseline first
+        more_scans = sum(_is_another_scan(page, full) for page in others)
+        if more_scans and full.samplesperpixel == 1:
+            raise NotColourError(_not_colour(1 + more_scans))
+        require_one_scan(1 + more_scans)
+    if full.subifds:
+        reductions = list(full.pages[:MAX_PAGES])
     else:
-        reductions = [
-            page
-            for page in file.pages[1:]
-            if page.is_tiled
-            and (file.is_svs or page.is_reduced)
-            and not re.search(r"(^|\n)\s*(label|macro)", page.description, re.IGNORECASE)
-        ]
-    if not _is_colour(full):
-        raise NotColourError(
-            "not an 8-bit colour image, so not a brightfield scan that can be read "
-            f"(channels: {full.samplesperpixel}, bits: {full.bitspersample})"
-        )
-    usable = [p for p in reductions if _is_colour(p) and not (file.is_svs and _has_holes(p, full))]
-    return [full, *sorted(usable, key=lambda page: -page.imagewidth)]
+        reductions = [page for page in others if page.is_tiled and (aperio or page.is_reduced)]
+    return [full, *sorted(reductions, key=size_of, reverse=True)]
 
 
-def _has_holes(reduced: Any, full: Any) -> bool:
-    """Some Aperio software leaves out reduced tiles over tissue, which would pass for glass."""
-    stored = np.array(reduced.databytecounts) > 0
-    if stored.all() or not full.is_tiled or len(stored) != np.prod(reduced.chunked):
+def _says_side_picture(page: Any) -> bool:
+    return bool(_PAGE_OF_A_SIDE_PICTURE.search(page.description))
+
+
+def _is_another_scan(page: Any, full: Any) -> bool:
+    if page.is_reduced or page.is_mask or is_reduction(size_of(page), size_of(full)):
         return False
-    rows, columns = np.divmod(np.flatnonzero(full.databytecounts), full.chunked[1])
-    scale = reduced.imagewidth / full.imagewidth
-    rows = ((rows + 0.5) * full.tilelength * scale / reduced.tilelength).astype(int)
-    columns = ((columns + 0.5) * full.tilewidth * scale / reduced.tilewidth).astype(int)
-    over_pixels = np.ravel_multi_index((rows, columns), reduced.chunked[:2], mode="clip")
-    return not stored[over_pixels].all()
+    share = math.prod(size_of(page)) / math.prod(size_of(full))
+    return share > _SIDE_PICTURE_SHARE or max(size_of(page)) > _SIDE_PICTURE_PX
 
 
-def _is_colour(page: Any) -> bool:
-    rgb = page.photometric == RGB and page.compression != _APERIO_JPEG2000_YCBCR
-    decoded_to_rgb = page.photometric == _YCBCR and page.compression == JPEG
-    return (rgb or decoded_to_rgb) and page.dtype == np.uint8 and page.samplesperpixel in (3, 4)
+def _require_ome_pixels(file: Any, pages: list[Any]) -> None:
+    """tifffile lists every plane that the XML claims, however many."""
+    samples_stored = sum(page.size for page in pages)
+    for pixels in ome_pixels(file):
+        samples = math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "XYZCT")
+        planes = max((int(data.get("PlaneCount", 0)) for data in pixels), default=0)
+        if samples > samples_stored or planes > MAX_PAGES:
+            raise InputError(
+                "the OME-TIFF describes more pixels than it holds: it is truncated, or one of "
+                "several files; copy it again, or export the scan as one file"
+            )
 
 
-def stated_mpp(file: Any, page: Any, image: int | None) -> tuple[float, float] | None:
-    """Microns per pixel, across and down, as the file states them."""
-    if file.is_svs:
-        stated = re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)
-        return (float(stated[1].replace(",", ".")),) * 2 if stated else None
-    if image is not None:
-        from xml.etree import ElementTree
+def _ome_scan(images: list[Any]) -> Any:
+    """The image that is the scan. The others may be its label, or its reductions."""
+    scans = [image for image in images if not _NAME_OF_A_SIDE_PICTURE.search(image.name)] or images
+    sizes = [size_of(scan.keyframe) for scan in scans]
+    require_one_scan(sum(not is_reduction(size, max(sizes)) for size in sizes))
+    return scans[sizes.index(max(sizes))]
 
-        sizes = ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels")[image].attrib
-        across, down = (
-            float(sizes.get(f"PhysicalSize{axis}", 0))
-            * _MICRONS_PER_OME_UNIT.get(sizes.get(f"PhysicalSize{axis}Unit", "µm"), 0)
-            for axis in "XY"
-        )
-        if across and down:
-            return across, down
-    microns = _MICRONS_PER_RESOLUTION_UNIT.get(page.resolutionunit)
-    if microns and "XResolution" in page.tags and all(page.resolution):
-        return microns / page.resolution[0], microns / page.resolution[1]
-    return None
+
+def _one_plane(level: Any) -> list[Any]:
+    """The pages of a level's middle focal plane."""
+    page = level.keyframe
+    axes = level.axes[: -len(page.axes)]  # those along which there are several pages
+    numbers = np.arange(len(level.pages)).reshape(level.shape[: len(axes)])
+    if "Z" in axes:
+        numbers = numbers.take(numbers.shape[axes.index("Z")] // 2, axis=axes.index("Z"))
+    if page.samplesperpixel > 1:
+        require_one_scan(numbers.size)
+    elif numbers.size > 1 and (axes.replace("Z", ""), numbers.size, page.dtype) != ("C", 3, "u1"):
+        raise NotColourError(_not_colour(numbers.size))
+    return [level.pages[number].aspage() for number in numbers.ravel().tolist()]
+
+
+def _not_colour(planes: int) -> str:
+    return f"not a brightfield colour scan: it holds {planes} grey planes"

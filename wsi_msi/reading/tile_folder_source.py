@@ -1,6 +1,5 @@
 """A folder of ready tiles, laid out as one image so that it is scored and shown as a slide is."""
 
-import functools
 import math
 from collections import Counter
 from pathlib import Path
@@ -12,7 +11,8 @@ from msi_core.errors import InputError
 from msi_core.fingerprint import fingerprint_file
 from wsi_msi.formats import tile_files
 from wsi_msi.geometry import PixelBox, Rgb
-from wsi_msi.reading.source import WHITE, Header, UnreadableRegionError, assemble, composite
+from wsi_msi.reading.grid import SegmentGrid, decoding_a_segment
+from wsi_msi.reading.source import WHITE, Header, UnreadableRegionError, composite
 
 TILE_FOLDER = "tile-folder"
 MAX_TILE_PX = 4096
@@ -35,32 +35,29 @@ class TileFolderSource:
                 f"they must be square, and at most {MAX_TILE_PX} px"
             )
         across = math.ceil(math.sqrt(len(self._files)))
-        self._size = (across * self._side, math.ceil(len(self._files) / across) * self._side)
-        places = PixelBox(0, 0, *self._size).blocks(self._side)[: len(self._files)]
-        self._tile = functools.lru_cache(8)(self._decode)
-        self.header = Header(TILE_FOLDER, (self._size,), None, profile, ready_tiles=tuple(places))
+        size = (across * self._side, math.ceil(len(self._files) / across) * self._side)
+        places = PixelBox(0, 0, *size).blocks(self._side)[: len(self._files)]
+        self._grid = SegmentGrid(size, (self._side, self._side), self._decode)
+        self.header = Header(TILE_FOLDER, (size,), None, profile, ready_tiles=tuple(places))
 
     def read(self, level: int, box: PixelBox) -> Rgb | None:
-        return assemble(box, self._size, (self._side, self._side), self._tile)
+        return self._grid.read(box)
 
     def close(self) -> None:
-        self._tile.cache_clear()
+        self._grid.forget()
 
     def _decode(self, index: int) -> Rgb | None:
         if index >= len(self._files):
             return None
-        try:
-            with Image.open(self._files[index]) as image:
-                if image.size != (self._side, self._side):
-                    raise UnreadableRegionError("a tile is not the size of the others")
-                return composite(np.asarray(image.convert("RGBA")), WHITE)
-        except (OSError, SyntaxError) as error:
-            raise UnreadableRegionError(f"a tile cannot be decoded ({error})") from error
+        with decoding_a_segment(), Image.open(self._files[index]) as image:
+            if image.size != (self._side, self._side):
+                raise UnreadableRegionError("a tile is not the size of the others")
+            return composite(np.asarray(image.convert("RGBA")), WHITE)
 
 
 def _size_and_profile(file: Path) -> tuple[tuple[int, int], bytes | None] | None:
     try:
         with Image.open(file) as image:
             return image.size, image.info.get("icc_profile")
-    except OSError:
+    except (OSError, Image.DecompressionBombError):
         return None
