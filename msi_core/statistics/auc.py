@@ -32,32 +32,38 @@ def auc_interval(cohort: Cohort) -> Estimate:
     >>> auc_interval(Cohort.of([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1], ["a", "b", "c", "d"])).value
     0.75
     """
-    ranking = Ranking(cohort)
-    return auc_from_resamples(cohort, ranking.observed.auc()[0], ranking.resample(Tally.auc))
+    return _auc_and_resamples(cohort)[0]
 
 
-def auc_from_resamples(cohort: Cohort, value: float, resampled: Floats) -> Estimate:
+def _auc_and_resamples(cohort: Cohort) -> tuple[Estimate, Floats]:
     """The percentile interval, widened where the bootstrap is known to be too sure.
 
     That is with few patients in a class, and under perfect separation, where every resample
     gives the same answer.
     """
+    ranking = Ranking(cohort)
+    value, resampled = ranking.observed.auc()[0], ranking.resample(Tally.auc)
     estimate = Estimate.from_resamples(value, resampled)
     sizes = cohort.count_patients(cohort.labels), cohort.count_patients(~cohort.labels)
     if min(sizes) < FEW_PATIENTS or min(value, 1 - value) < ROUNDING:
-        return estimate.widened(_score_interval(value, *sizes))
-    return estimate
+        estimate = estimate.widened(_score_interval(value, *sizes))
+    return estimate, resampled
+
+
+def compare_aucs(cohort: Cohort, other_scores: ArrayLike) -> tuple[Estimate, Estimate, Difference]:
+    """The cohort's AUC, that of `other_scores` on the same cases, and the first less the second."""
+    first, first_resampled = _auc_and_resamples(cohort)
+    second, second_resampled = _auc_and_resamples(cohort.rescored(other_scores))
+    resampled = first_resampled - second_resampled
+    estimate = Estimate.from_resamples(first.value - second.value, resampled)
+    rarer_side = min(np.sum(resampled <= ROUNDING), np.sum(resampled >= -ROUNDING))
+    p_value = 2 * (rarer_side + 1) / (np.isfinite(resampled).sum() + 1)
+    return first, second, Difference(estimate.value, estimate.ci, min(1.0, float(p_value)))
 
 
 def auc_difference(cohort: Cohort, other_scores: ArrayLike) -> Difference:
-    """The cohort's AUC less that of `other_scores` on the same cases, with a two-sided p."""
-    first, second = Ranking(cohort), Ranking(cohort.rescored(other_scores))
-    observed = first.observed.auc()[0] - second.observed.auc()[0]
-    resampled = first.resample(Tally.auc) - second.resample(Tally.auc)
-    estimate = Estimate.from_resamples(observed, resampled)
-    rarer_side = min(np.sum(resampled <= ROUNDING), np.sum(resampled >= -ROUNDING))
-    p_value = 2 * (rarer_side + 1) / (np.isfinite(resampled).sum() + 1)
-    return Difference(estimate.value, estimate.ci, min(1.0, float(p_value)))
+    """The last of what `compare_aucs` gives."""
+    return compare_aucs(cohort, other_scores)[2]
 
 
 def _score_interval(value: float, positives: int, negatives: int) -> Interval:

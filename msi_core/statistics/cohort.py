@@ -11,7 +11,7 @@ from msi_core.errors import InputError
 from msi_core.operating_point import Interval
 
 RESAMPLES = 1000  # Hu et al.
-_RESAMPLES_A_BLOCK = 10
+_RESAMPLES_A_BLOCK = 40
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -22,16 +22,17 @@ class Resamples:
     """How often each patient is drawn. Drawn once, for all scores and subgroups of a cohort."""
 
     patients: int
-    seed: int
 
     @cached_property
     def _counts(self) -> list[NDArray[np.uint8]]:
-        rng = np.random.default_rng(self.seed)
+        rng = np.random.default_rng(0)
         blocks = []
         for _ in range(RESAMPLES // _RESAMPLES_A_BLOCK):
-            drawn = rng.integers(self.patients, size=(_RESAMPLES_A_BLOCK, self.patients))
+            drawn = (
+                rng.integers(self.patients, size=self.patients) for _ in range(_RESAMPLES_A_BLOCK)
+            )
             counts = [np.bincount(row, minlength=self.patients).astype(np.uint8) for row in drawn]
-            blocks.append(np.stack(counts, axis=1))
+            blocks.append(np.ascontiguousarray(np.transpose(counts)))
         return blocks
 
     def __iter__(self) -> Iterator[NDArray[np.uint8]]:
@@ -58,8 +59,6 @@ class Cohort:
         labels: ArrayLike,
         patient_ids: ArrayLike | None = None,
         weights: ArrayLike | None = None,
-        *,
-        seed: int = 0,
     ) -> "Cohort":
         """Without `patient_ids`, each case is its own patient. Order changes no statistic."""
         values = np.asarray(scores, dtype=np.float64)
@@ -77,7 +76,7 @@ class Cohort:
         if not (np.isfinite(masses) & (masses > 0)).all():
             raise InputError("every weight must be a number above 0")
         names, patients = np.unique(ids, return_inverse=True)
-        return cls(values, truth.astype(bool), patients, masses, Resamples(len(names), seed))
+        return cls(values, truth.astype(bool), patients, masses, Resamples(len(names)))
 
     def subset(self, keep: Mask | NDArray[np.intp]) -> "Cohort":
         return Cohort(

@@ -75,22 +75,25 @@ class Ranking:
         # above it. One more bin holds the negatives below every positive.
         bins = step + steps * np.where(cohort.labels, 0, np.where(tied, 1, 2))
         self._present, columns = np.unique(cohort.patients, return_inverse=True)
+        # Plain counts are exact in single precision, and take half the time in it.
+        self._type = np.float32 if (cohort.weights == 1).all() else np.float64
         self._bins_by_patient = sparse.csc_array(
-            (cohort.weights, (bins, columns)), shape=(3 * steps + 1, len(self._present))
+            (cohort.weights.astype(self._type), (bins, columns)),
+            shape=(3 * steps + 1, len(self._present)),
         )
-        self.observed = self._tally(np.ones((len(self._present), 1)))
+        self.observed = self._tally(np.ones((len(self._present), 1), np.uint8))
 
     def resample(self, statistic: Callable[[Tally], Floats]) -> Floats:
         """A statistic of every resample, along the last axis. NaN where a class is missing."""
         with np.errstate(divide="ignore", invalid="ignore"):
             blocks = [
-                statistic(self._tally(counts.take(self._present, axis=0).astype(np.float64)))
+                statistic(self._tally(counts.take(self._present, axis=0)))
                 for counts in self._resamples
             ]
         return np.concatenate(blocks, axis=-1)
 
-    def _tally(self, draws: Floats) -> Tally:
-        totals = self._bins_by_patient @ draws
+    def _tally(self, draws: NDArray[np.uint8]) -> Tally:
+        totals = (self._bins_by_patient @ draws.astype(self._type)).astype(np.float64)
         positives_at, negatives_at, negatives_above = np.split(totals[:-1], 3)
         false_positives = np.cumsum(negatives_at + negatives_above, axis=0)
         return Tally(

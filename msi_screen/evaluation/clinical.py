@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from msi_core.statistics.association import Significance, contingency_test, rank_sum_test
-from msi_core.statistics.auc import Difference, auc_difference, auc_interval
+from msi_core.statistics.auc import Difference, auc_interval, compare_aucs
 from msi_core.statistics.binomial import share
 from msi_core.statistics.cohort import Cohort, Estimate, Floats, Mask
 from msi_core.statistics.logistic import fit_logistic, independent
@@ -185,13 +185,14 @@ def against_grade(cohort: Cohort, covariates: Sequence[Covariate]) -> AgainstGra
     score_term, grade_term = _terms(patients, [grade]).values()
     alone = fit_logistic([grade_term], patients.labels)
     together = fit_logistic([grade_term, score_term], patients.labels)
+    score_auc, grade_auc, difference = compare_aucs(graded, grades)
     return AgainstGrade(
         title=grade.title,
         n=len(grades),
         positives=int(graded.labels.sum()),
-        score_auc=auc_interval(graded),
-        grade_auc=auc_interval(graded.rescored(grades)),
-        auc_difference=auc_difference(graded, grades),
+        score_auc=score_auc,
+        grade_auc=grade_auc,
+        auc_difference=difference,
         added_value_p=together.p_value_against(alone) if together and alone else None,
     )
 

@@ -1,6 +1,6 @@
 """The validation report's figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from msi_core.statistics.cohort import Cohort, Estimate, Floats
 from msi_core.statistics.ranking import Ranking, Tally
-from msi_screen.evaluation.clinical import Subgroup
+from msi_screen.evaluation.clinical import Subgroup, is_probability
 from msi_screen.evaluation.covariates import Covariate
 from msi_screen.evaluation.metrics import Comparison, Metrics, Reliability
 from msi_screen.pages import wording
@@ -27,10 +27,11 @@ from msi_screen.pages.charts import (
 from msi_screen.pages.content import Picture
 
 _MOST_SUBGROUPS_DRAWN = 6
-_MOST_CASES_AS_DOTS = 60
+_MOST_CASES_AS_DOTS = 100
 _FEWEST_CASES_A_VIOLIN = 8
 _LINE_STYLES = ("-", "--", "-.", ":")  # So that curves also differ on a grey printout.
 _CURVE_COLOURS = (INK, *COLOURS[2:6], GREY)  # Not those that stand for MSS and MSI-H.
+_MARGINS = {"left": 0.07, "right": 0.985, "bottom": 0.15, "top": 0.92, "wspace": 0.2}
 _CLASSES = (("MSS", False, MSS_COLOUR), ("MSI-H", True, MSI_H_COLOUR))
 
 
@@ -55,7 +56,7 @@ def discrimination(cohort: Cohort, metrics: Metrics) -> Picture:
         "ROC curve, with a 95% band for the specificity at each sensitivity, and "
         "precision-recall curve. Grey dashes mark chance."
     )
-    return chart(draw, caption, size_in=(9.0, 4.0))
+    return _chart(draw, caption)
 
 
 def calibration(cohort: Cohort, reliability: Reliability | None) -> Picture:
@@ -79,7 +80,7 @@ def calibration(cohort: Cohort, reliability: Reliability | None) -> Picture:
             " Beside them, the observed rate of MSI-H in groups of equal size, with exact 95% "
             "intervals. Scores that are true probabilities lie on the diagonal."
         )
-    return chart(draw, caption)
+    return _chart(draw, caption)
 
 
 def subgroups(cohort: Cohort, covariate: Covariate, results: Sequence[Subgroup]) -> Picture | None:
@@ -90,36 +91,20 @@ def subgroups(cohort: Cohort, covariate: Covariate, results: Sequence[Subgroup])
     largest = sorted(known, key=lambda result: (result.auc is None, -result.n))
     drawn = [result for result in known if result in largest[:_MOST_SUBGROUPS_DRAWN]]
 
+    parts = [(result, cohort.subset(covariate.subgroups[result.name])) for result in drawn]
+
     def draw(figure: Figure) -> None:
         roc, violins = figure.subplots(1, 2, width_ratios=(1, 1.3))
-        _roc_axes(roc, short_label(covariate.title, 40))
-        ticks = []
-        for place, result in enumerate(drawn):
-            cases = cohort.subset(covariate.subgroups[result.name])
-            if result.auc:
-                name = short_label(result.name.removesuffix(" (lowest quartile)"), 20)
-                area = _auc_text(result.auc) if len(drawn) <= 3 else f"{result.auc.value:.3f}"
-                _roc_curve(roc, cases, f"{name}: {area}", place)
-            for _, positive, colour in _CLASSES:
-                x = place + (0.2 if positive else -0.2)
-                _violin(violins, cases.scores[cases.labels == positive], x, colour)
-            name = short_label(result.name, 60 // len(drawn), lines=2)
-            ticks.append(f"{name}\n{_p_text(result.mann_whitney_p)}")
-        if any(result.auc for result in drawn):
-            curves = roc.lines[1:]  # Named outright, or a name that starts with "_" is skipped.
-            names = [str(curve.get_label()) for curve in curves]
-            roc.legend(curves, names, loc="lower right", frameon=True, edgecolor="none")
-        for name, _, colour in _CLASSES:
-            violins.plot([], [], "s", color=colour, label=name)
-        violins.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
-        violins.set(title="Scores by status", ylabel="Score", xlim=(-0.6, len(drawn) - 0.4))
-        violins.set_xticks(range(len(drawn)), ticks)
-        violins.grid(visible=False, axis="x")
+        _subgroup_curves(roc, covariate.title, parts)
+        _subgroup_violins(violins, parts)
 
-    caption = f"{covariate.title}: ROC curves, and scores with their medians and Mann-Whitney p."
+    caption = (
+        f"{covariate.title}: ROC curves, and scores with their medians, numbers of cases and "
+        f"Mann-Whitney p. Up to {_MOST_CASES_AS_DOTS} cases are also drawn as dots."
+    )
     if len(drawn) < len(known):
         caption += f" {len(drawn)} of the {len(known)} subgroups are drawn; the table has all."
-    return chart(draw, caption)
+    return _chart(draw, caption)
 
 
 def comparison(cohort: Cohort, second: Floats, name: str, result: Comparison) -> Picture:
@@ -146,15 +131,27 @@ def comparison(cohort: Cohort, second: Floats, name: str, result: Comparison) ->
                 rasterized=len(second) > 2000,
                 label=status,
             )
-        scatter.set(title="The two scores of each case", xlabel=short_label(name, 50))
+        if is_probability(first.scores) and is_probability(second):
+            scatter.axline((first.scores.min(),) * 2, slope=1, ls="--", color=GREY, linewidth=0.8)
+        r = result.pearson_r
+        title = f"Pearson R {_with_interval(r)}" if r else "The two scores of each case"
+        scatter.set(title=title, xlabel=short_label(name, 50))
         scatter.set_ylabel(short_label(result.name, 50))
         scatter.legend(loc="upper left")
 
-    return chart(draw, "Both scores, on the cases that have both.", size_in=(9.0, 4.0))
+    return _chart(draw, "ROC curves and the two scores of each case that has both.")
+
+
+def _chart(draw: Callable[[Figure], None], caption: str) -> Picture:
+    return chart(draw, caption, size_in=(9.0, 4.0), margins=_MARGINS)
 
 
 def _auc_text(auc: Estimate) -> str:
-    return f"AUC {auc.value:.3f} ({auc.ci[0]:.3f}–{auc.ci[1]:.3f})"
+    return f"AUC {_with_interval(auc)}"
+
+
+def _with_interval(estimate: Estimate) -> str:
+    return f"{wording.decimal(estimate.value)} ({wording.interval(estimate.ci)})"
 
 
 def _p_text(p_value: float | None) -> str:
@@ -206,7 +203,7 @@ def _precision_recall(axes: Axes, cohort: Cohort, metrics: Metrics) -> None:
     recall = (tally.true_positives / tally.positives).ravel()
     precision = (tally.true_positives / (tally.true_positives + tally.false_positives)).ravel()
     area = metrics.average_precision
-    label = f"Average precision {area.value:.3f} ({area.ci[0]:.3f}–{area.ci[1]:.3f})"
+    label = f"Average precision {_with_interval(area)}"
     _unit_square(axes, "Precision-recall", "Recall (sensitivity)", "Precision (PPV)")
     axes.step(np.r_[0, recall], np.r_[precision[0], precision], where="pre", color=INK, label=label)
     prevalence = f"Prevalence {wording.percent(metrics.prevalence)}"
@@ -224,6 +221,40 @@ def _reliability(axes: Axes, reliability: Reliability) -> None:
     axes.set(title="Calibration", xlabel="Mean score", ylabel="Observed rate of MSI-H")
 
 
+def _subgroup_curves(axes: Axes, title: str, parts: Sequence[tuple[Subgroup, Cohort]]) -> None:
+    _roc_axes(axes, short_label(title, 40))
+    for place, (result, cases) in enumerate(parts):
+        if result.auc:
+            name = short_label(result.name.removesuffix(" (lowest quartile)"), 20)
+            # A wider legend would cover the curves. The table has every interval.
+            has_room = len(parts) <= 3 and all(len(other.name) <= 8 for other, _ in parts)
+            area = _auc_text(result.auc) if has_room else f"AUC {result.auc.value:.3f}"
+            _roc_curve(axes, cases, f"{name}: {area}", place)
+    if curves := axes.lines[1:]:  # Named outright, or a name that starts with "_" is skipped.
+        names = [str(curve.get_label()) for curve in curves]
+        axes.legend(curves, names, loc="lower right", frameon=True, edgecolor="none")
+
+
+def _subgroup_violins(axes: Axes, parts: Sequence[tuple[Subgroup, Cohort]]) -> None:
+    ticks = []
+    for place, (result, cases) in enumerate(parts):
+        for _, positive, colour in _CLASSES:
+            x = place + (0.2 if positive else -0.2)
+            scores = cases.scores[cases.labels == positive]
+            _violin(axes, scores, x, colour)
+            foot = axes.get_xaxis_transform()
+            axes.text(x, 0.015, f"{scores.size:,}", transform=foot, ha="center", fontsize=7.5)
+        name = short_label(result.name, 60 // len(parts), lines=2)
+        ticks.append(f"{name}\n{_p_text(result.mann_whitney_p)}")
+    for name, _, colour in _CLASSES:
+        axes.plot([], [], "s", color=colour, label=name)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+    axes.margins(y=0.08)
+    axes.set(title="Scores by status", ylabel="Score", xlim=(-0.6, len(parts) - 0.4))
+    axes.set_xticks(range(len(parts)), ticks)
+    axes.grid(visible=False, axis="x")
+
+
 def _violin(axes: Axes, scores: Floats, x: float, colour: str) -> None:
     if scores.size == 0:
         return
@@ -236,5 +267,5 @@ def _violin(axes: Axes, scores: Floats, x: float, colour: str) -> None:
             body.set(facecolor=colour, alpha=0.35, edgecolor=colour)
     if scores.size <= _MOST_CASES_AS_DOTS:
         offsets = np.random.default_rng(0).uniform(-0.07, 0.07, scores.size)
-        axes.plot(x + offsets, scores, "o", color=colour, markersize=2.8, markeredgewidth=0)
+        axes.plot(x + offsets, scores, "o", color=colour, markersize=2.5, markeredgewidth=0)
     axes.plot([x - 0.12, x + 0.12], [np.median(scores)] * 2, color=INK, linewidth=1.4)

@@ -8,7 +8,7 @@ import numpy as np
 from msi_core.errors import InputError
 from msi_core.operating_point import Interval
 from msi_core.statistics.association import pearson_r
-from msi_core.statistics.auc import FEW_PATIENTS, Difference, auc_difference, auc_interval
+from msi_core.statistics.auc import FEW_PATIENTS, Difference, auc_interval, compare_aucs
 from msi_core.statistics.binomial import share
 from msi_core.statistics.cohort import Cohort, Estimate, Floats, Mask
 from msi_core.statistics.logistic import fit_logistic
@@ -135,14 +135,15 @@ def compare_in_pairs(cohort: Cohort, second_scores: Floats, name: str) -> Compar
             f"cannot compare with {name}: the {paired.sum()} labelled cases that have both "
             "scores must hold both MSI-H and MSS"
         )
+    first_auc, second_auc, difference = compare_aucs(first, second)
     return Comparison(
         name=name,
         n=len(second),
         positives=int(first.labels.sum()),
         unpaired=int((~paired).sum()),
-        first_auc=auc_interval(first),
-        second_auc=auc_interval(first.rescored(second)),
-        auc_difference=auc_difference(first, second),
+        first_auc=first_auc,
+        second_auc=second_auc,
+        auc_difference=difference,
         pearson_r=pearson_r(first, second),
     )
 
@@ -214,6 +215,6 @@ def _warnings(scored: ScoredTable, covariates: Sequence[Covariate], auc: Estimat
     for covariate in covariates:
         if covariate.unreadable:
             examples = ", ".join(f"“{cell}”" for cell in covariate.unreadable[:3])
-            text = f"Cells that are not plain numbers, such as {examples}, count as unknown."
+            text = f"Unclear or ambiguous values, such as {examples}, count as unknown."
             warnings.append(Banner(covariate.title, text))
     return warnings

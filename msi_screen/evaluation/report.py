@@ -10,7 +10,7 @@ from msi_screen.evaluation.clinical_report import difference_verdict
 from msi_screen.evaluation.covariates import Covariate
 from msi_screen.evaluation.inputs import ScoredTable
 from msi_screen.evaluation.metrics import Comparison, Metrics
-from msi_screen.pages.content import Block, DataTable, KeyFigure, KeyFigures, Section
+from msi_screen.pages.content import Block, Cell, DataTable, KeyFigure, KeyFigures, Section
 from msi_screen.pages.wording import decimal, estimate_cell, interval, p_value, percent, significant
 
 
@@ -60,14 +60,24 @@ def _summary(scored: ScoredTable, metrics: Metrics, notes: Sequence[str]) -> Sec
         findings.append(f"Cases are weighted {scored.weighting}.")
     if metrics.against_gleason:
         findings.append(clinical_report.grade_verdict(metrics.against_gleason))
+    if fixed := [point for point in metrics.operating_points if not point.target_sensitivity]:
+        findings.append(_rule_sentence(fixed[0]))
     picture = figures.discrimination(scored.cohort, metrics)
     return Section("Summary", [KeyFigures(key_figures), " ".join(findings), *notes, picture])
+
+
+def _rule_sentence(point: Performance) -> str:
+    sensitivity, specificity = (
+        f"{percent(rate.value)} ({interval(rate.ci, percent)})"
+        for rate in (point.sensitivity, point.specificity)
+    )
+    rule = "As the run flagged" if point.threshold is None else f"At {point.threshold:g} and above"
+    return f"{rule}, sensitivity is {sensitivity} and specificity {specificity}."
 
 
 def _operating_points(metrics: Metrics) -> Section:
     points = metrics.operating_points
     unscored = metrics.accounting.unscored_positives
-    labelled_positives = metrics.positives + unscored
     given = points[0].at_prevalence.prevalence
     yields = ["PPV", "NPV", "Tests per case found"]
     footnote = (
@@ -75,14 +85,17 @@ def _operating_points(metrics: Metrics) -> Section:
         "the highest that reaches it in these cases, so new cases may fall short of it."
     )
     if unscored:
-        footnote += f" Only “Found” includes the {unscored:,} MSI-H without a score."
+        footnote += f" Only “in all” includes the {unscored:,} MSI-H without a score."
     in_cohort = DataTable(
-        ["Rule", "Threshold", "Found", "Sensitivity", "Specificity", *yields],
+        ["Rule", "Flagged", "Found", "Sensitivity", "Specificity", *yields],
         [
             [
-                point.rule,
-                None if point.threshold is None else f"{point.threshold:g}",
-                f"{point.true_positives:,} of {labelled_positives:,}",
+                Cell(point.rule, "" if point.threshold is None else f"≥ {point.threshold:g}"),
+                point.true_positives + point.false_positives,
+                Cell(
+                    f"{point.true_positives:,} of {metrics.positives:,}",
+                    f"of {metrics.positives + unscored:,} in all" if unscored else "",
+                ),
                 estimate_cell(point.sensitivity, percent),
                 estimate_cell(point.specificity, percent),
                 *_yield_cells(point.in_cohort),
@@ -125,11 +138,12 @@ def _calibration(scored: ScoredTable, metrics: Metrics) -> Section:
         return Section("Calibration", [text, picture])
     rows = [
         ["Mean score", f"{decimal(metrics.prevalence)}, the prevalence", result.mean_score, None],
-        _row(
+        [
             "Brier score",
             f"Below {significant(result.brier_of_prevalence)}, that of the prevalence alone",
-            estimate=result.brier,
-        ),
+            significant(result.brier.value),
+            interval(result.brier.ci, significant),
+        ],
         _row("Slope", "1; below it, the scores are too extreme", estimate=result.slope),
         _row("Intercept", "0", estimate=result.intercept),
     ]
@@ -149,9 +163,10 @@ def _row(*names: str, estimate: Estimate | None) -> list[object]:
 
 def _comparison(scored: ScoredTable, second_scores: Floats, result: Comparison) -> Section:
     name = scored.columns.score
+    unpaired = f", and {result.unpaired:,} lack the second" if result.unpaired else ""
     text = (
-        f"{result.n:,} cases ({result.positives:,} MSI-H) have both scores, and "
-        f"{result.unpaired:,} lack the second. The AUC of “{name}” is "
+        f"{result.n:,} cases ({result.positives:,} MSI-H) have both scores{unpaired}. "
+        f"The AUC of “{name}” is "
         f"{difference_verdict(result.auc_difference)} that of “{result.name}”."
     )
     rows = [

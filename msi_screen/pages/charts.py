@@ -4,7 +4,7 @@ import io
 import textwrap
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import matplotlib.style
 from matplotlib.axis import Axis
@@ -50,15 +50,23 @@ _STYLE_IS_GLOBAL = threading.Lock()
 
 
 def chart(
-    draw: Callable[[Figure], object], caption: str, *, size_in: tuple[float, float] = (9.0, 3.6)
+    draw: Callable[[Figure], object],
+    caption: str,
+    *,
+    size_in: tuple[float, float] = (9.0, 3.6),
+    margins: Mapping[str, float] | None = None,
 ) -> Picture:
     """Call `draw` on an empty figure, and return the result as a picture.
 
     A width of 9 inches fills the page. Pass `rasterized=True` to a scatter of many points.
+    `margins` are for `Figure.subplots_adjust`. Without them the layout is fitted to the labels,
+    which takes longer than the drawing.
     """
     with _STYLE_IS_GLOBAL, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=size_in, layout="constrained")
+        figure = Figure(figsize=size_in, layout=None if margins else "constrained")
+        if margins:
+            figure.subplots_adjust(**margins)
         draw(figure)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})

@@ -87,7 +87,9 @@ PIECES = [
     "1e999",
     "x" * 300,
 ]
-VALUES = st.lists(st.sampled_from(PIECES) | st.text("'#|-!%\n\t\x07 é0", max_size=2), max_size=3).map("".join)
+VALUES = st.lists(
+    st.sampled_from(PIECES) | st.text("'#|-!%\n\t\x07 é0", max_size=2), max_size=3
+).map("".join)
 
 
 @given(st.dictionaries(KEYS, VALUES, max_size=2))

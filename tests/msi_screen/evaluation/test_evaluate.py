@@ -168,7 +168,14 @@ def test_a_runs_table_is_accounted_for_and_marked(run, tmp_path):
     found = sum(row["triage"] == "flagged" for row in rows[:30])
     assert metrics.operating_points[-1].true_positives == found
     page = (tmp_path / "out" / "report.html").read_text()
-    for text in ("Synthetic data", f"{found} of 30", "Prostate v2", "Held out by date.", "0.712"):
+    for text in (
+        "Synthetic data",
+        f"{found} of 29",
+        "of 30 in all",
+        "Prostate v2",
+        "Held out by date.",
+        "0.712",
+    ):
         assert text in page
 
 
