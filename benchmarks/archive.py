@@ -1,14 +1,21 @@
-"""The orchestrator at an archive's scale, over stored results that are made up, not scored."""
+"""`run` and `review` at an archive's scale, over stored results that are made up, not scored.
+
+python -m benchmarks.archive [CASES]...
+"""
 
 import json
-import shutil
+import subprocess
 import sys
 import tempfile
+import time
+from functools import partial
 from pathlib import Path
 
+import httpx
 import numpy as np
 
 from benchmarks.measure import MSI_SCREEN, measure
+from benchmarks.review import served, spread, time_ms
 from msi_core.pooling import BagSummary
 from msi_core.progress import silent
 from msi_core.resources import SHIPPED_MODELS
@@ -20,6 +27,13 @@ from wsi_msi.appearance import TRAITS
 from wsi_msi.result import SlideResult
 
 _SCANNERS = ("GT450", "AT2", "UFS")
+_REPEATS = 10
+_SIGNING_PAUSE_S = 0.25
+_QUERIES = {
+    "first page": {},
+    "search": {"search": "0042"},
+    "filter and sort": {"group": "flagged", "review": "none", "sort": "case", "reverse": True},
+}
 
 
 def make_archive(folder: Path, count: int) -> Path:
@@ -69,17 +83,45 @@ def _made_up(rng: np.random.Generator) -> SlideResult:
     )
 
 
+def _sign_ms(api: httpx.Client, number: int) -> float:
+    case = api.get("case", params={"case": f"C{number:07}"}).json()
+    seen = {"result_id": case["resultId"], "decisions_seen": len(case["decisions"])}
+    body = {"case": case["id"], "action": "send", "reviewer": "benchmark", **seen}
+    return time_ms(partial(api.post, "decisions", json=body))
+
+
+def time_review(run: Path, count: int, rerun: list[object]) -> None:
+    """Signing is timed at its worst: while another run rewrites the manifest and the tables."""
+    started = time.perf_counter()
+    with served(run) as (api, server):
+        seconds, memory_mb = time.perf_counter() - started, server.memory_info().rss / 1e6
+        print(f"  review is up: {seconds:.1f} s, {memory_mb:.0f} MB")
+        for name, query in _QUERIES.items():
+            times_ms = [time_ms(partial(api.get, "cases", params=query)) for _ in range(_REPEATS)]
+            print(f"  worklist, {name}: {spread(times_ms)}")
+        cases = [{"case": f"C{number:07}"} for number in range(_REPEATS)]
+        times_ms = [time_ms(partial(api.get, "case", params=case)) for case in cases]
+        print(f"  opening a case: {spread(times_ms)}")
+        times_ms = []
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(list(map(str, rerun)), stdout=quiet, stderr=quiet) as process:
+            while process.poll() is None:
+                times_ms.append(_sign_ms(api, len(times_ms) % count))
+                time.sleep(_SIGNING_PAUSE_S)
+        assert process.returncode == 0
+        print(f"  {len(times_ms)} signings during a rerun: {spread(times_ms)}", flush=True)
+
+
 def main() -> None:
-    """Time a rerun that finds all its work done, at sizes that show how it grows."""
+    """At sizes that show how time and memory grow."""
     for count in [int(word) for word in sys.argv[1:]] or (10_000, 100_000):
-        folder = Path(tempfile.mkdtemp())
-        run = make_archive(folder, count)
-        options = ["--out", run, "--model", folder / "model", "--capacity", 50]
-        taken = measure([MSI_SCREEN, "run", folder / "sheet.csv", *options])
-        print(
-            f"Rerun of {count:,} stored slides: {taken}; {taken.seconds / count * 1e3:.2f} ms each"
-        )
-        shutil.rmtree(folder)
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            run = make_archive(folder, count)
+            options = ["--out", run, "--model", folder / "model", "--capacity", 50]
+            rerun = [MSI_SCREEN, "run", folder / "sheet.csv", *options]
+            print(f"{count:,} stored slides\n  run again: {measure(rerun)}", flush=True)
+            time_review(run, count, rerun)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
-"""The review server over HTTP: viewer tiles, and the worklist of a whole archive.
+"""Viewer tiles over HTTP, and `export`, on one scored slide.
 
-python -m benchmarks.review [CASES [SLIDE]]
+python -m benchmarks.review [SLIDE]
 """
 
 import io
+import json
+import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -11,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,24 +25,22 @@ import psutil
 from openslide.deepzoom import DeepZoomGenerator
 from PIL import ImageCms
 
-from benchmarks.archive import make_archive
 from benchmarks.measure import MSI_SCREEN, measure
+from msi_screen.cases import Case
+from msi_screen.exports.formats import Format
 from msi_screen.review.slide_images import OVERLAP_PX, TILE_PX
+from msi_screen.runs.folder import RunFolder
 from wsi_msi.synthetic.scanners import SCANNERS
 from wsi_msi.synthetic.scene import SceneSpec, draw_scene
 from wsi_msi.synthetic.writer import write_slide
 
 _TILES = 150
-_REPEATS = 10
-_QUERIES = {
-    "first page": {},
-    "search": {"search": "0042"},
-    "filter and sort": {"group": "flagged", "review": "none", "sort": "case", "reverse": True},
-}
+_EXPORTED_CASES = (50, 500)
 
 
 @contextmanager
-def _server(run: Path) -> Iterator[tuple[httpx.Client, psutil.Popen]]:
+def served(run: Path) -> Iterator[tuple[httpx.Client, psutil.Popen]]:
+    """A client of `msi-screen review`, and that process."""
     command = [MSI_SCREEN, "review", run, "--no-browser"]
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -51,12 +53,13 @@ def _server(run: Path) -> Iterator[tuple[httpx.Client, psutil.Popen]]:
             process.terminate()
 
 
-def _timed(calls: Sequence[Callable[[], object]]) -> str:
-    times_ms = []
-    for call in calls:
-        started = time.perf_counter()
-        call()
-        times_ms.append(1000 * (time.perf_counter() - started))
+def time_ms(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return 1000 * (time.perf_counter() - started)
+
+
+def spread(times_ms: Sequence[float]) -> str:
     return f"median {statistics.median(times_ms):.1f} ms, worst {max(times_ms):.0f} ms"
 
 
@@ -78,18 +81,14 @@ def _openslide_tiles(slide: Path) -> Callable[[int, int, int], None]:
     return tile
 
 
-def time_tiles(folder: Path, slide: Path | None) -> None:
+def time_tiles(run: Path, slide: Path) -> None:
     """Distinct tiles over scored tissue, from the four finest levels, in a random order."""
-    if slide is None:
-        slide, spec = folder / "biopsy.svs", SceneSpec(mpp=0.5, width_mm=6, height_mm=2.5, cores=2)
-        write_slide(slide, draw_scene(spec).pixels, spec.mpp, next(iter(SCANNERS)))
-    measure([MSI_SCREEN, "run", slide, "--out", folder / "run"])
-    with _server(folder / "run") as (api, _):
+    with served(run) as (api, _):
         case = api.get("cases").json()["cases"][0]
         shown = case["mainSlide"]
         names = {"case": case["id"], "slide": shown["id"], "version": shown["version"]}
         get_layers = partial(api.get, "slide", params=names)
-        print(f"Opening {slide.name}, with its layers: {_timed([get_layers])}")
+        print(f"Opening {slide.name}, with its layers: {time_ms(get_layers):.0f} ms")
         layers = get_layers().json()
         last = (max(layers["size"]) - 1).bit_length()
         places = {
@@ -107,36 +106,50 @@ def time_tiles(folder: Path, slide: Path | None) -> None:
             ("Viewer tile", ours),
             ("OpenSlide's, no HTTP", _openslide_tiles(slide)),
         ):
-            print(f"{name}: {_timed([partial(tile, *place) for place in tiles])}", flush=True)
+            print(f"{name}: {spread([time_ms(partial(tile, *place)) for place in tiles])}")
 
 
-def time_worklist(folder: Path, count: int) -> None:
-    run = make_archive(folder, count)
-    started = time.perf_counter()
-    with _server(run) as (api, process):
-        seconds, memory_mb = time.perf_counter() - started, process.memory_info().rss / 1e6
-        print(f"Review of {count:,} cases is up: {seconds:.1f} s, {memory_mb:.0f} MB")
-        for name, query in _QUERIES.items():
-            print(
-                f"Worklist, {name}: {_timed([partial(api.get, 'cases', params=query)] * _REPEATS)}"
-            )
-        ids = [row["id"] for row in api.get("cases").json()["cases"][:_REPEATS]]
-        opens = [partial(api.get, "case", params={"case": case_id}) for case_id in ids]
-        print(f"Opening a case: {_timed(opens)}")
-        decision = {"action": "send", "reviewer": "benchmark", "decisions_seen": 0}
-        bodies = [
-            decision | {"case": case["id"], "result_id": case["resultId"]}
-            for case in (open_case().json() for open_case in opens)
-        ]
-        signs = [partial(api.post, "decisions", json=body) for body in bodies]
-        print(f"Signing a decision: {_timed(signs)}", flush=True)
+def _multiplied(run: Path, folder: Path, count: int) -> Path:
+    """A run of `count` cases, each with the stored files of the one slide in `run`."""
+    one, many = RunFolder(run), RunFolder(folder)
+    manifest = one.read_manifest()
+    (slide,) = manifest.cases[0].slides
+    names = [f"C{number:05}" for number in range(count)]
+    cases = [Case(case_id=n, patient_id=n, slides=[replace(slide, slide_id=n)]) for n in names]
+    keys = dict.fromkeys(names, manifest.slide_keys[slide.slide_id])
+    many.write_manifest(manifest.model_copy(update={"cases": tuple(cases), "slide_keys": keys}))
+    source = one.slides.folder(slide.slide_id)
+    stored = json.loads((source / "result.json").read_bytes())
+    others = shutil.ignore_patterns("result.json")
+    for name in names:
+        shutil.copytree(source, many.slides.folder(name), ignore=others, copy_function=os.link)
+        (many.slides.folder(name) / "result.json").write_text(json.dumps(stored | {"id": name}))
+    return folder
+
+
+def time_exports(run: Path) -> None:
+    out = run.parent / "exported"
+    for count in _EXPORTED_CASES:
+        many = _multiplied(run, run.parent / f"run-{count}", count)
+        for form in Format:
+            taken = measure([MSI_SCREEN, "export", many, "--format", form, "--out", out])
+            print(f"Export of {count} cases as {form}: {taken}", flush=True)
+            shutil.rmtree(out)
+
+
+def _biopsy(path: Path) -> Path:
+    spec = SceneSpec(mpp=0.5, width_mm=6, height_mm=2.5, cores=2)
+    write_slide(path, draw_scene(spec).pixels, spec.mpp, next(iter(SCANNERS)))
+    return path
 
 
 def main() -> None:
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
     with tempfile.TemporaryDirectory() as scratch:
-        time_tiles(Path(scratch), Path(sys.argv[2]) if len(sys.argv) > 2 else None)
-        time_worklist(Path(scratch) / "archive", count)
+        run = Path(scratch) / "run"
+        slide = Path(sys.argv[1]) if len(sys.argv) > 1 else _biopsy(run.parent / "biopsy.svs")
+        measure([MSI_SCREEN, "run", slide, "--out", run])
+        time_tiles(run, slide)
+        time_exports(run)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The rule that says what to do with a case. It reads no file and keeps no state."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
+from typing import NamedTuple
 
 from msi_core.labels import Label
 from msi_screen.triage import Triage
@@ -30,7 +31,7 @@ class Action(StrEnum):
 
 
 ADVICE = {
-    NextStep.SEQUENCE: "Send for sequencing",
+    NextStep.SEQUENCE: "Send to sequencing",
     NextStep.WAITLIST: "Flagged; waits for sequencing capacity",
     NextStep.AWAITING_RESULT: "Awaiting the sequencing result",
     NextStep.RESCAN: "Rescan, or supply another tumour slide",
@@ -41,8 +42,7 @@ ADVICE = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class CaseState:
+class CaseState(NamedTuple):
     """All that the next step depends on."""
 
     triage: Triage
@@ -57,6 +57,7 @@ class CaseState:
     """A capacity is set, so a flagged case must be picked before it is sequenced."""
 
 
+@cache  # there are few states, and each case of an archive is asked many times
 def next_step(state: CaseState) -> NextStep:
     """A test result comes before a reviewer's decision, and that before the slides."""
     results = {state.ngs_call, state.outside_result} - {None}

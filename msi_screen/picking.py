@@ -34,6 +34,8 @@ def pick_for_capacity(cases: Sequence[CaseView], capacity: int) -> list[Pick]:
 
 def pick_for_audit(cases: Sequence[CaseView], share: float, seed: int) -> list[Pick]:
     """A random share of the unflagged cases. Each has its own lot, which no other case moves."""
+    if share == 0:
+        return []
     return [
         Pick(case_id=view.case.case_id, kind="audit", score=view.score)
         for view in cases
@@ -57,11 +59,13 @@ class Outlook:
 def outlook(cases: Sequence[CaseView]) -> Outlook:
     """How many MSI-high cases this worklist should find and miss."""
     tested = (NextStep.SEQUENCE, NextStep.AWAITING_RESULT, NextStep.REPEAT_OR_IHC)
+    validated = (Triage.FLAGGED, Triage.NOT_FLAGGED)
+    steps = [view.next_step for view in cases]
     found = missed = 0.0
-    for view in cases:
-        if view.triage in (Triage.FLAGGED, Triage.NOT_FLAGGED) and view.confirmed is None:
-            if view.next_step in tested:
+    for view, step in zip(cases, steps, strict=True):
+        if view.triage in validated and view.confirmed is None:
+            if step in tested:
                 found += view.score or 0.0
             else:
                 missed += view.score or 0.0
-    return Outlook(sum(view.next_step is NextStep.SEQUENCE for view in cases), found, missed)
+    return Outlook(steps.count(NextStep.SEQUENCE), found, missed)

@@ -1,7 +1,7 @@
 """The rule that turns a case's score into a triage. It reads no file and keeps no state."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Triage(StrEnum):
@@ -13,8 +13,7 @@ class Triage(StrEnum):
     INCOMPLETE = "incomplete"
 
 
-@dataclass(frozen=True, slots=True)
-class SlideFindings:
+class SlideFindings(NamedTuple):
     """All that triage depends on. Each text is a reason in a user's words."""
 
     score: float | None

@@ -1,7 +1,7 @@
 """`review`."""
 
-import gc
 import os
+import sys
 import threading
 from contextlib import suppress
 from typing import Annotated
@@ -9,9 +9,13 @@ from typing import Annotated
 import typer
 
 from msi_screen.cli.app import RunArgument, app
-from msi_screen.cli.terminal import console, errors
+from msi_screen.cli.terminal import console, progress_bars
 
 TOKEN_VARIABLE = "MSI_SCREEN_REVIEW_TOKEN"
+
+# At Python's usual 5 ms, a request waits that long at each of its dozens of system calls while
+# an archive is reread in the background.
+_THREAD_TURN_S = 0.0005
 
 
 @app.command()
@@ -36,14 +40,11 @@ def review(
     from msi_screen.review.guard import Access
     from msi_screen.review.server import ReviewServer
 
-    errors.print(f"Reading {run}")
     token = os.environ.get(TOKEN_VARIABLE) or Access().token
-    # An archive is millions of lasting objects. Collecting among them would slow the start by
-    # half, and later stall requests.
-    gc.disable()
-    server = ReviewServer(run, port=port, access=Access(token, origin, user_header))
-    gc.freeze()
-    gc.enable()
+    access = Access(token, origin, user_header)
+    with progress_bars() as progress:
+        server = ReviewServer(run, port=port, access=access, progress=progress)
+    sys.setswitchinterval(_THREAD_TURN_S)
     console.print(f"The review page is at {server.url}")
     console.print("Whoever has that address on this machine can see the run. Ctrl+C stops it.")
     if browser:

@@ -5,9 +5,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from msi_core.operating_point import OperatingPoint
-from msi_screen.next_step import Action
+from msi_screen.next_step import ADVICE, Action, NextStep
 from msi_screen.pages.content import SYNTHETIC, UNVALIDATED, Banner
-from msi_screen.pages.wording import decimal, interval, percent
+from msi_screen.pages.wording import ABSENT, interval, percent, significant
+from msi_screen.runs.ledger import Decision
 from msi_screen.runs.records import ModelCopy
 from msi_screen.runs.views import CaseView, SlideView
 from msi_screen.triage import Triage
@@ -54,10 +55,32 @@ def sentence(text: str) -> str:
 
 
 def score_text(score: float | None) -> str:
-    """No score is certain, so none reads as 0.000 or 1.000."""
-    if score is not None and not 0.001 <= score <= 0.999:
-        return "<0.001" if score < 0.5 else ">0.999"
-    return decimal(score)
+    """To three digits, like a threshold. No score is certain, so none reads as 0 or 1."""
+    if score is None:
+        return ABSENT
+    if 0.001 <= score <= 0.999:
+        return f"{score:#.3g}"
+    return "<0.001" if score < 0.5 else ">0.999"
+
+
+def _score_range(low: float, high: float) -> str:
+    ends = score_text(low), score_text(high)
+    return ends[0] if ends[0] == ends[1] else " to ".join(ends)
+
+
+def advice(view: CaseView) -> str:
+    """The next step. A slide that only waits for its run needs no rescan."""
+    if view.next_step is NextStep.RESCAN and view.is_waiting and view.decision is None:
+        return "Wait for the run to finish"
+    return ADVICE[view.next_step]
+
+
+def signature(view: CaseView) -> Decision | None:
+    """The decision that signs this very result. A request to rescan signs nothing."""
+    decision = view.decision
+    if decision and decision.result_id == view.result_id and decision.action is not Action.RESCAN:
+        return decision
+    return None
 
 
 def step_remarks(view: CaseView) -> str:
@@ -136,17 +159,17 @@ def score_facts(view: CaseView, ranked_cases: int) -> Iterator[Fact]:
     if view.score is None:
         return
     point, members = applied_point(view), member_scores(view)
-    yield "Rank in this run", f"{view.rank:,} of {ranked_cases:,}"
+    yield "Rank in this run", f"{view.rank:,} of {ranked_cases:,} scored"
     if point:
         # The middle of a tie, so that a score shared by many is neither top nor bottom.
         quantiles = point.score_quantiles
         place = (bisect_left(quantiles, view.score) + bisect_right(quantiles, view.score)) // 2
         yield "In the validation cohort", f"percentile {min(max(place - 1, 0), 100)}"
     if len(members) > 1:
-        spread = interval((min(members), max(members)), score_text)
+        spread = _score_range(min(members), max(members))
         if point:
             spread += f"; {sum(score >= point.threshold for score in members)} would flag"
-        yield f"{len(members)} model members", spread
+        yield f"The model’s {len(members)} members", spread
 
 
 def model_facts(model: ModelCopy) -> Iterator[Fact]:
@@ -155,14 +178,14 @@ def model_facts(model: ModelCopy) -> Iterator[Fact]:
     if point := model.spec.operating_point:
         kind = "synthetic cases" if model.synthetic else "cases"
         yield "Validated on", f"{point.cases:,} {kind}, {point.positives:,} MSI-high"
-        yield "Threshold", decimal(point.threshold)
+        yield "Threshold", significant(point.threshold)
         for name, share, bounds in (
             ("Sensitivity", point.sensitivity, point.sensitivity_ci),
             ("Specificity", point.specificity, point.specificity_ci),
         ):
             yield name, f"{percent(share)} ({interval(bounds, percent)})"
     else:
-        yield "Threshold", model.spec.validation.no_threshold or "none has been validated"
+        yield "Threshold", "none has been validated"
 
 
 def case_facts(view: CaseView) -> Iterator[Fact]:
@@ -199,9 +222,9 @@ def slide_facts(slide: SlideView) -> Iterator[Fact]:
     if slide.entry.block:
         yield "Block", slide.entry.block
     if result.tissue_mm2 is not None:
-        yield "Tissue", f"{result.tissue_mm2:.1f} mm²"
+        yield "Tissue found", _area(result.tissue_mm2)
     if result.marker_mm2:
-        yield "Marker", f"{result.marker_mm2:.2f} mm²"
+        yield "Marker ink", _area(result.marker_mm2)
     if result.tiles:
         yield "Tiles in the score", f"{result.tiles:,} of {result.tiles + result.unsampled:,}"
     if result.mpp:
@@ -210,12 +233,16 @@ def slide_facts(slide: SlideView) -> Iterator[Fact]:
         yield "Colour", _COLOUR_WORDS.get(result.icc, result.icc)
 
 
+def _area(mm2: float) -> str:
+    return "<0.01 mm²" if 0 < mm2 < 0.01 else f"{mm2:.{2 if mm2 < 10 else 1}f} mm²"
+
+
 def read_facts(reads: ReadResult) -> Iterator[Fact]:
     """The figures behind a sequencing call. One that was not measured is left out."""
     if reads.score is not None:
         yield "Network score", score_text(reads.score)
     if reads.ci_low is not None and reads.ci_high is not None:
-        yield "Its interval", interval((reads.ci_low, reads.ci_high), score_text)
+        yield "Its interval", _score_range(reads.ci_low, reads.ci_high)
     if reads.loci_used is not None:
         yield "Loci used", f"{reads.loci_used:,}"
     if reads.unstable_percent is not None:

@@ -1,10 +1,11 @@
 """Writes a run's cases in one format, a file for each case or slide."""
 
-import json
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+
+from pydantic_core import to_json
 
 from msi_core import atomic
 from msi_core.errors import InputError, MsiError, describe, refuse_faults
@@ -15,8 +16,9 @@ from msi_screen.exports.formats import Format
 from msi_screen.exports.qupath import slide_geojson, why_no_geojson
 from msi_screen.exports.report import case_report
 from msi_screen.exports.score_chart import ScoreChart
+from msi_screen.runs.folder import RunFolder
 from msi_screen.runs.views import CaseView, SlideView
-from msi_screen.runs.worklist import Worklist, open_run
+from msi_screen.runs.worklist import Results, Worklist
 from msi_screen.triage import Triage
 
 SUFFIXES = {Format.REPORT: ".html", Format.QUPATH: ".geojson", Format.FHIR: ".fhir.json"}
@@ -58,12 +60,12 @@ def export_run(
         triages: Only the cases with one of these triages. By default, all.
         cropped: False for images that QuPath imported with `--no-crop`.
     """
-    worklist, folder, form = open_run(run), Path(out), Format(form)
-    refuse_faults(run, [f"it has no case {case}" for case in cases if case not in worklist.by_id])
-    if folder.is_file():
-        raise InputError(f"{folder} is a file; name a folder with --out")
-    if folder.resolve() == worklist.folder.path.resolve():
+    folder, form = Path(out), Format(form)
+    atomic.require_writable(folder)
+    if folder.resolve() == Path(run).resolve():
         raise InputError(f"{folder} is the run itself; name another folder with --out")
+    # Only a report sets a case among the others.
+    worklist = _read(run, cases, whole=form is Format.REPORT or not cases, progress=progress)
     folder.mkdir(parents=True, exist_ok=True)
     views = [worklist.by_id[case] for case in dict.fromkeys(cases)] or worklist.cases
     views = [view for view in views if not triages or view.triage in triages]
@@ -76,6 +78,19 @@ def export_run(
     return exported
 
 
+def _read(run: str | Path, cases: Collection[str], *, whole: bool, progress: Progress) -> Worklist:
+    """The whole run, or only these cases of it. Refuses one that it does not have."""
+    folder = RunFolder(Path(run))
+    manifest = folder.read_manifest()
+    known = {case.case_id: case for case in manifest.cases}
+    refuse_faults(run, [f"it has no case {case}" for case in cases if case not in known])
+    if not whole:
+        manifest = manifest.model_copy(update={"cases": tuple(known[name] for name in set(cases))})
+    results = Results()
+    results.load_missing(folder, manifest, manifest.cases, progress)
+    return Worklist(folder, manifest, results)
+
+
 def documents(
     worklist: Worklist, view: CaseView, form: Format, chart: ScoreChart, *, cropped: bool = True
 ) -> Iterator[Document]:
@@ -85,11 +100,10 @@ def documents(
         return file_name_for(identifier) + SUFFIXES[form]
 
     def geojson(slide: SlideView) -> str:
-        collection = slide_geojson(worklist, view, slide, cropped=cropped)
-        return json.dumps(collection, separators=(",", ":"), allow_nan=False)
+        return to_json(slide_geojson(worklist, view, slide, cropped=cropped)).decode()
 
     def bundle() -> str:
-        return json.dumps(case_bundle(view), indent=1, allow_nan=False)
+        return to_json(case_bundle(view), indent=1).decode()
 
     if form is Format.QUPATH:
         for slide in view.slides:
@@ -112,6 +126,12 @@ def _write(document: Document, folder: Path, exported: Exported) -> None:
         text = document.make()
     except (MsiError, OSError) as error:  # one damaged result must not cost the others
         exported.failed[document.name] = describe(error) + earlier
-    else:
+        return
+    try:
         atomic.write_text(path, text)
-        exported.written.append(path)
+    except OSError as error:  # as on a full disk, where the others would fail too
+        raise MsiError(
+            f"cannot write {path}: {error.strerror}. Files already there are whole; "
+            "make room, and export again"
+        ) from error
+    exported.written.append(path)

@@ -10,12 +10,13 @@ from typing import Any
 from msi_core.fingerprint import digest
 from msi_core.resources import VERSION
 from msi_screen.exports import explanation
-from msi_screen.next_step import ADVICE, Action
-from msi_screen.runs.ledger import Decision
+from msi_screen.next_step import ADVICE
 from msi_screen.runs.views import CaseView
 from ngs_msi.result import ReadResult
 
 Json = dict[str, Any]
+Ids = dict[str, uuid.UUID]
+"""By each resource's role in the bundle."""
 
 LOINC = "http://loinc.org"
 LOCAL = "urn:msi-screen:code"
@@ -31,29 +32,22 @@ _ANSWERS = {
 }
 
 
-def signature(view: CaseView) -> Decision | None:
-    """The decision that signs this very result. A request to rescan signs nothing."""
-    decision = view.decision
-    if decision and decision.result_id == view.result_id and decision.action is not Action.RESCAN:
-        return decision
-    return None
-
-
 def case_bundle(view: CaseView) -> Json:
     """A bundle of type `collection`. The same result and decision give the same bundle."""
-    case = view.case
+    case, ids = view.case, _ids(view)
     resources: dict[str, Json] = {
         "patient": {"resourceType": "Patient", "identifier": [{"value": case.patient_id}]},
         "specimen": {
             "resourceType": "Specimen",
             "identifier": [{"value": case.case_id}],
-            "subject": _reference(view, "patient"),
+            "subject": {"reference": ids["patient"].urn},
         },
     }
     if view.slides:
-        resources |= {"slide-model": _slide_model(view), "screen": _screen(view)}
+        resources |= {"slide-model": _slide_model(view), "screen": _screen(view, ids)}
     if view.reads:
-        resources |= {"call": _call(view, view.reads), "report": _report(view, view.reads)}
+        resources["call"] = _call(view, view.reads, ids)
+        resources["report"] = _report(view, view.reads, ids)
     labels = [_coding(f"{_HL7}/v3-ActReason", "HRESCH", "healthcare research")]
     if view.synthetic:
         labels.append(_coding(f"{_HL7}/v3-ActReason", "HTEST", "test health data"))
@@ -63,13 +57,13 @@ def case_bundle(view: CaseView) -> Json:
         meta = {**resource.get("meta", {}), "security": labels}
         entries.append(
             {
-                "fullUrl": _reference(view, role)["reference"],
-                "resource": {**resource, "id": _id(view, role), "meta": meta},
+                "fullUrl": ids[role].urn,
+                "resource": {**resource, "id": str(ids[role]), "meta": meta},
             }
         )
     return {
         "resourceType": "Bundle",
-        "id": _id(view, "bundle"),
+        "id": str(ids["bundle"]),
         "meta": {"security": labels},
         "type": "collection",
         "entry": entries,
@@ -85,16 +79,16 @@ def _slide_model(view: CaseView) -> Json:
     }
 
 
-def _screen(view: CaseView) -> Json:
+def _screen(view: CaseView, ids: Ids) -> Json:
     point = explanation.applied_point(view)
     triage = _concept(LOCAL, view.triage, explanation.TRIAGE_WORDS[view.triage])
     notes = [explanation.sentence(view.triage_reason), explanation.meaning(view)]
     screen = {
-        **_observation(view, notes),
+        **_observation(view, notes, ids),
         "category": [_concept(f"{_HL7}/observation-category", "laboratory", "Laboratory")],
         "code": _concept(LOCAL, "he-screen-score", "H&E screening score (not an MSI test result)"),
         "interpretation": [triage],
-        "device": _reference(view, "slide-model"),
+        "device": {"reference": ids["slide-model"].urn},
         "component": [
             {
                 "code": _concept(LOCAL, "next-step", "Next step"),
@@ -112,9 +106,9 @@ def _screen(view: CaseView) -> Json:
     return screen | {"valueQuantity": {"value": view.score}}
 
 
-def _call(view: CaseView, reads: ReadResult) -> Json:
+def _call(view: CaseView, reads: ReadResult, ids: Ids) -> Json:
     call = {
-        **_observation(view, [explanation.sentence(reads.reason)]),
+        **_observation(view, [explanation.sentence(reads.reason)], ids),
         "meta": {"profile": [f"{_GENOMICS}/StructureDefinition/molecular-biomarker"]},
         "category": [
             _concept(f"{_HL7}/observation-category", "laboratory", "Laboratory"),
@@ -138,7 +132,7 @@ def _call(view: CaseView, reads: ReadResult) -> Json:
     return call | _absent("error" if reads.call == "failed" else "unknown", reads.reason)
 
 
-def _report(view: CaseView, reads: ReadResult) -> Json:
+def _report(view: CaseView, reads: ReadResult, ids: Ids) -> Json:
     """The genomic report holds the sequencing call alone."""
     synthetic = "SYNTHETIC DATA. " if view.synthetic else ""
     return {
@@ -146,31 +140,31 @@ def _report(view: CaseView, reads: ReadResult) -> Json:
         **_status(view),
         "category": [_concept(f"{_HL7}/v2-0074", "GE", "Genetics")],
         "code": _concept(LOINC, "51969-4", "Genetic analysis report"),
-        "subject": _reference(view, "patient"),
-        "specimen": [_reference(view, "specimen")],
-        "result": [_reference(view, "call")],
+        "subject": {"reference": ids["patient"].urn},
+        "specimen": [{"reference": ids["specimen"].urn}],
+        "result": [{"reference": ids["call"].urn}],
         "conclusion": f"{synthetic}{explanation.CALL_WORDS[reads.call]}. "
         f"{explanation.sentence(reads.reason)} For research use.",
     }
 
 
-def _observation(view: CaseView, remarks: list[str]) -> Json:
+def _observation(view: CaseView, remarks: list[str], ids: Ids) -> Json:
     cautions = [f"{banner.heading}. {banner.text}" for banner in explanation.case_warnings(view)]
     notes = [{"text": text} for text in (*cautions, *remarks, "For research use.") if text]
-    if signed := signature(view):
+    if signed := explanation.signature(view):
         text = f"{explanation.ACTION_WORDS[signed.action]}. {signed.comment}".strip()
         notes.append({"authorString": signed.reviewer, "time": signed.time, "text": text})
     return {
         "resourceType": "Observation",
         **_status(view),
-        "subject": _reference(view, "patient"),
-        "specimen": _reference(view, "specimen"),
+        "subject": {"reference": ids["patient"].urn},
+        "specimen": {"reference": ids["specimen"].urn},
         "note": notes,
     }
 
 
 def _status(view: CaseView) -> Json:
-    if signed := signature(view):
+    if signed := explanation.signature(view):
         performer = [{"display": signed.reviewer}]
         return {"status": "final", "issued": signed.time, "performer": performer}
     return {"status": "preliminary"}
@@ -198,12 +192,12 @@ def _coding(system: str, code: str, display: str = "") -> Json:
     return {"system": system, "code": str(code)} | ({"display": display} if display else {})
 
 
-def _id(view: CaseView, role: str) -> str:
+def _ids(view: CaseView) -> Ids:
     """A patient and a specimen keep their IDs from one result to the next."""
     case = view.case
-    parts = {"patient": [], "specimen": [case.case_id]}.get(role, [case.case_id, view.result_id])
-    return str(uuid.uuid5(_NAMESPACE, digest(role, case.patient_id, parts)))
-
-
-def _reference(view: CaseView, role: str) -> Json:
-    return {"reference": f"urn:uuid:{_id(view, role)}"}
+    roles = ("bundle", "slide-model", "screen", "call", "report")
+    parts = dict.fromkeys(roles, (case.case_id, view.result_id))
+    return {
+        role: uuid.uuid5(_NAMESPACE, digest(role, case.patient_id, part))
+        for role, part in {"patient": (), "specimen": (case.case_id,), **parts}.items()
+    }

@@ -1,11 +1,13 @@
 """A slide's tiles and regions as GeoJSON that QuPath 0.4 or later imports."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from msi_core.drawing import Colour
 from msi_core.errors import InputError
 from msi_screen.exports.explanation import case_warnings, slide_status
 from msi_screen.exports.slide_map import Polygon, SlideMap, read_slide_map
@@ -15,7 +17,9 @@ from msi_screen.runs.worklist import Worklist
 from wsi_msi.pictures import scales
 
 Json = dict[str, Any]
-_Object = tuple[list[Polygon], Json]
+_Object = tuple[Json, Json]
+"""A geometry and its properties."""
+_Point = NDArray[np.int64]
 
 _NAMESPACE = uuid.UUID("6f0c2f0e-52b5-4a39-9d0b-6f1f3c1a7d41")
 _SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]], float)
@@ -53,7 +57,8 @@ def slide_geojson(
         "caution": "; ".join([*cautions, "For research use"]),
     }
     features = []
-    for number, (polygons, properties) in enumerate([*_annotations(found, slide), *_tiles(found)]):
+    objects = [*_annotations(found, slide, origin), *_tiles(found, origin)]
+    for number, (geometry, properties) in enumerate(objects):
         if properties["objectType"] == "annotation":
             name = properties["classification"]["name"]
             shown = f"{name} ({', '.join(cautions).lower()})" if cautions else name
@@ -62,17 +67,17 @@ def slide_geojson(
             {
                 "type": "Feature",
                 "id": str(uuid.uuid5(_NAMESPACE, f"{slide.stored.key} {number}")),
-                "geometry": _geometry([[ring - origin for ring in rings] for rings in polygons]),
+                "geometry": geometry,
                 "properties": properties,
             }
         )
     return {"type": "FeatureCollection", "features": features, "metadata": about}
 
 
-def _annotations(found: SlideMap, slide: SlideView) -> Iterator[_Object]:
+def _annotations(found: SlideMap, slide: SlideView, origin: _Point) -> Iterator[_Object]:
     """Only a few: QuPath is slow with thousands of annotations, though not with tiles."""
 
-    def annotation(name: str, colour: scales.Colour, measurements: Json) -> Json:
+    def annotation(name: str, colour: Colour, measurements: Json) -> Json:
         return {
             "objectType": "annotation",
             "classification": {"name": name, "color": list(colour)},
@@ -81,10 +86,13 @@ def _annotations(found: SlideMap, slide: SlideView) -> Iterator[_Object]:
 
     if found.tissue:
         values = {"Slide score": slide.score, "Tissue mm^2": slide.result.tissue_mm2}
-        yield found.tissue, annotation("Tissue", scales.TISSUE_OUTLINE_COLOUR, values)
+        yield (
+            _region(found.tissue, origin),
+            annotation("Tissue", scales.TISSUE_OUTLINE_COLOUR, values),
+        )
     if found.marker:
         values = {"Marker mm^2": slide.result.marker_mm2}
-        yield found.marker, annotation("Marker", scales.MARKER_COLOUR, values)
+        yield _region(found.marker, origin), annotation("Marker", scales.MARKER_COLOUR, values)
     colours = scales.evidence_scale(found.evidence).colours
     for name, tiles, colour in (
         ("Strongest evidence for MSI-high", found.supporting, colours[-1]),
@@ -92,10 +100,10 @@ def _annotations(found: SlideMap, slide: SlideView) -> Iterator[_Object]:
     ):
         for place, index in enumerate(tiles[:_ANNOTATED_TILES], 1):
             values = {"Place": place, "Relative evidence": float(found.evidence[index])}
-            yield _square(found, index), annotation(name, colour.tolist(), values)
+            yield _squares(found, origin, [index])[0], annotation(name, colour.tolist(), values)
 
 
-def _tiles(found: SlideMap) -> Iterator[_Object]:
+def _tiles(found: SlideMap, origin: _Point) -> Iterator[_Object]:
     if not len(found.evidence):
         return
     bag = found.tiles.bag
@@ -106,18 +114,22 @@ def _tiles(found: SlideMap) -> Iterator[_Object]:
         "Relative evidence": found.evidence,
         "In bag": bag.weights > 0,
     }
-    colours = scales.evidence_scale(found.evidence)(found.evidence)
-    for index, colour in enumerate(colours.tolist()):
-        values = {name: float(column[index]) for name, column in columns.items()}
-        yield _square(found, index), {"objectType": "tile", "color": colour, "measurements": values}
+    rows = np.column_stack(list(columns.values())).tolist()
+    colours = scales.evidence_scale(found.evidence)(found.evidence).tolist()
+    squares = _squares(found, origin, range(len(rows)))
+    for square, colour, row in zip(squares, colours, rows, strict=True):
+        values = dict(zip(columns, row, strict=True))
+        yield square, {"objectType": "tile", "color": colour, "measurements": values}
 
 
-def _square(found: SlideMap, index: int) -> list[Polygon]:
-    return [[found.tiles.coords[index] + _SQUARE * found.tiles.size_level0]]
+def _squares(found: SlideMap, origin: _Point, tiles: Sequence[int]) -> list[Json]:
+    corners = found.tiles.coords[list(tiles)] - origin
+    rings = corners[:, None] + _SQUARE * found.tiles.size_level0
+    return [{"type": "Polygon", "coordinates": [ring]} for ring in rings.tolist()]
 
 
-def _geometry(polygons: list[Polygon]) -> Json:
-    points = [[ring.round(2).tolist() for ring in rings] for rings in polygons]
+def _region(polygons: list[Polygon], origin: _Point) -> Json:
+    points = [[(ring - origin).round(2).tolist() for ring in rings] for rings in polygons]
     if len(points) == 1:
         return {"type": "Polygon", "coordinates": points[0]}
     return {"type": "MultiPolygon", "coordinates": points}

@@ -4,19 +4,17 @@ import mimetypes
 from collections.abc import Mapping
 
 from msi_screen.exports import explanation, sources
-from msi_screen.exports.fhir import signature
 from msi_screen.exports.score_chart import ScoreChart
-from msi_screen.next_step import ADVICE
 from msi_screen.pages.content import DataTable, KeyFigure, KeyFigures, Picture
 from msi_screen.pages.render import render_page
-from msi_screen.pages.wording import decimal
+from msi_screen.pages.wording import significant
 from msi_screen.runs.views import CaseView
 from msi_screen.runs.worklist import Worklist
 
 
 def case_report(worklist: Worklist, view: CaseView, chart: ScoreChart) -> str:
     """The HTML of the report. `chart` is the run's `ScoreChart`."""
-    signed = signature(view)
+    signed = explanation.signature(view)
     slides = [
         (slide, _pictures(sources.slide_pictures(worklist, slide), sources.SLIDE_PICTURES))
         for slide in view.slides
@@ -35,7 +33,6 @@ def case_report(worklist: Worklist, view: CaseView, chart: ScoreChart) -> str:
         running_head=_css_text(running_head),
         view=view,
         words=explanation,
-        advice=ADVICE[view.next_step],
         figures=_key_figures(view),
         chart=chart.draw(view),
         score_facts=explanation.score_facts(view, chart.ranked_cases),
@@ -47,7 +44,7 @@ def case_report(worklist: Worklist, view: CaseView, chart: ScoreChart) -> str:
 
 def _key_figures(view: CaseView) -> KeyFigures:
     point = explanation.applied_point(view)
-    threshold = f"threshold {decimal(point.threshold)}" if point else "no threshold applies"
+    threshold = f"threshold {significant(point.threshold)}" if point else "no threshold applies"
     call = explanation.CALL_WORDS[view.reads.call] if view.reads else "None yet"
     return KeyFigures(
         [

@@ -55,17 +55,17 @@ def read_slide_map(folder: Path, slide_size: tuple[int, int]) -> SlideMap:
 def outlines(region: NDArray[np.bool_], frame: Frame) -> list[Polygon]:
     """Polygons along the edges of a mask's pixels.
 
-    OpenCV's contours would run through pixels' centres, half a pixel inside, and touch themselves
-    at thin places, which QuPath's geometry does not allow.
+    OpenCV only finds the pieces, so that the glass between them costs nothing. Its contours run
+    through pixels' centres, and touch themselves at thin places, which QuPath does not allow.
     """
-    count, pieces, boxes, _ = cv2.connectedComponentsWithStats(
-        region.view(np.uint8), connectivity=4
-    )
+    pieces, _ = cv2.findContours(region.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     scale = (frame.x_downsample, frame.y_downsample)
     polygons = []
-    for piece in range(1, count):
-        x, y, width, height = boxes[piece, :4]
-        inside = np.pad(pieces[y : y + height, x : x + width] == piece, 1)
+    for piece in pieces:
+        x, y, width, height = cv2.boundingRect(piece)
+        inside = np.zeros((height + 2, width + 2), np.uint8)  # with a blank border
+        cv2.drawContours(inside, [piece], 0, 1, cv2.FILLED, offset=(1 - x, 1 - y))
+        inside[1:-1, 1:-1] &= region[y : y + height, x : x + width]
         tracer = contourpy.contour_generator(z=inside, fill_type="OuterOffset")
         # A little over half, so that pixels which meet only at a corner stay apart.
         for points, starts in zip(*tracer.filled(0.501, 2), strict=True):
@@ -77,7 +77,7 @@ def outlines(region: NDArray[np.bool_], frame: Frame) -> list[Polygon]:
 def _corners(ring: Ring) -> Ring:
     """The ring less the points that lie along a straight line."""
     steps = np.diff(ring, axis=0)
-    turns = ~np.isclose(steps[1:], steps[:-1]).all(axis=1)
+    turns = np.abs(np.diff(steps, axis=0)).sum(axis=1) > 1e-6
     return np.asarray(ring[np.concatenate([[True], turns, [True]])])
 
 

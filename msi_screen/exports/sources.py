@@ -9,7 +9,7 @@ from pathlib import Path
 from msi_core.errors import InputError, MsiError, describe
 from msi_screen.runs.views import SlideView
 from msi_screen.runs.worklist import Worklist
-from ngs_msi.evidence import LENGTHS_PLOT, READS_PLOT
+from ngs_msi.result import LENGTHS_PLOT, READS_PLOT
 from wsi_msi import stored
 from wsi_msi.identity import fingerprint_slide
 from wsi_msi.pictures.files import draw_pictures
@@ -32,9 +32,14 @@ class StaleResultError(MsiError):
 def slide_folder(worklist: Worklist, slide: SlideView) -> Path:
     """Where the files of this very result lie. A later run may have put another in its place."""
     shelf, slide_id = worklist.folder.slides, slide.entry.slide_id
-    if slide.stored is None or shelf.load(slide_id, slide.stored.key) is None:
+    on_disk = slide.stored and shelf.load(slide_id, slide.stored.key)
+    if on_disk is None:
         raise StaleResultError(f"the result of slide {slide_id} has been replaced or removed")
-    return shelf.folder(slide_id)
+    folder = shelf.folder(slide_id)
+    for file in folder.iterdir():
+        if file.name in on_disk.files and file.stat().st_size != on_disk.files[file.name]:
+            raise MsiError(f"{file} is damaged; run again, which scores that slide anew")
+    return folder
 
 
 @contextmanager

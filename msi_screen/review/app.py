@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 
@@ -20,6 +20,7 @@ from msi_screen.review.slide_images import SlideImages
 
 STATIC = Path(__file__).parent / "static"
 VIEWER = STATIC / "vendor" / "openseadragon.min.js"
+PALETTE = STATIC.parents[1] / "pages" / "templates" / "palette.css"  # the reports' colours too
 
 _STATUSES = {  # the most particular first
     NotFoundError: 404,
@@ -49,6 +50,7 @@ def create_app(run: LiveRun, access: Access) -> FastAPI:
     app = FastAPI(lifespan=lifespan, openapi_url=None)  # whose pages would load from a CDN
     app.state.run, app.state.access, app.state.images = run, access, SlideImages()
     app.include_router(router, prefix=f"/{access.token}")
+    app.add_route(f"/{access.token}/palette.css", lambda _: FileResponse(PALETTE))
     app.mount(f"/{access.token}", StaticFiles(directory=STATIC, html=True))
     app.add_middleware(Guard, access=access)
     for kind in _STATUSES:

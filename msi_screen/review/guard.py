@@ -83,8 +83,7 @@ class Guard:
         given = scope["path"].removeprefix("/").partition("/")[0]
         if not secrets.compare_digest(given.encode(), self._access.token.encode()):
             return 403, "Open the whole address that `msi-screen review` printed."
-        if scope["method"] == "POST":
-            length = headers.get("content-length", "")
-            if not length.isdecimal() or int(length) > MAX_BODY_BYTES:
-                return 413, f"A request must state its length, of {MAX_BODY_BYTES:,} bytes at most."
+        # A chunked body can be of any length, whatever Content-Length says beside it.
+        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            return 413, f"A request must state its length, of {MAX_BODY_BYTES:,} bytes at most."
         return None

@@ -55,16 +55,10 @@ class Place:
 def has_problem(view: CaseView) -> bool:
     """A slide or the reads failed, or could not be assessed, whatever the case's triage."""
     return (
-        any(slide.stored and slide.score is None for slide in view.slides)
-        or (view.reads is not None and view.reads.call in ("failed", "not_assessable"))
-        or (view.has_gaps and not is_waiting(view))
+        any(slide.has_fault for slide in view.slides)
+        or bool(view.reads_fault)
+        or (view.has_gaps and not view.is_waiting)
     )
-
-
-def is_waiting(view: CaseView) -> bool:
-    """The run has yet to reach some of its slides or its reads."""
-    reads_waiting = view.reads is None and view.case.tumor_bam is not None
-    return reads_waiting or any(slide.stored is None for slide in view.slides)
 
 
 class Listing:
@@ -84,18 +78,22 @@ class Listing:
             "problem": np.array([has_problem(view) for view in cases], bool),
             "unvalidated": self._triage == _TRIAGES.index(Triage.UNVALIDATED),
             "not_flagged": self._triage == _TRIAGES.index(Triage.NOT_FLAGGED),
-            "waiting": np.array([is_waiting(view) for view in cases], bool),
+            "waiting": np.array([view.is_waiting for view in cases], bool),
         }
         self.any_synthetic = any(view.synthetic for view in cases)
+        self._entered = worklist.entered
+        self._taken_in = 0
         self.take_in_ledger()
 
-    def take_in_ledger(self) -> None:
-        """Call after `Worklist.read_ledger`."""
-        for row, view in enumerate(self._cases):
-            if view.decisions or view.pick:
-                decision = view.decision
-                self._review[row] = _REVIEWS.index(decision.action if decision else _NONE)
-                self._step[row] = _STEPS.index(view.next_step)
+    def take_in_ledger(self) -> bool:
+        """Call after `Worklist.read_ledger`. Says whether anything was new."""
+        new = self._entered[self._taken_in :]
+        self._taken_in += len(new)
+        for view in new:
+            row, decision = self._rows[view.case.case_id], view.decision
+            self._review[row] = _REVIEWS.index(decision.action if decision else _NONE)
+            self._step[row] = _STEPS.index(view.next_step)
+        return bool(new)
 
     def counts(self) -> dict[Group, dict[str, int]]:
         """The size of each group, and how many in it a reviewer has decided."""

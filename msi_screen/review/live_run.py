@@ -1,6 +1,7 @@
 """A run folder as it stands now, while a run may be at work in it and reviewers decide."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -9,22 +10,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msi_core.errors import InputError, MsiError, describe
+from msi_core.progress import Progress, silent
 from msi_screen.exports.score_chart import ScoreChart
 from msi_screen.exports.sources import StaleResultError
 from msi_screen.next_step import Action
 from msi_screen.review.listing import Listing
+from msi_screen.review.rereading import Reading, Stamp, file_stamp, read_run
 from msi_screen.runs.folder import CASES_TABLE, LEDGER, MANIFEST, RunFolder
 from msi_screen.runs.ledger import Decision
 from msi_screen.runs.tables import write_tables
 from msi_screen.runs.views import CaseView
-from msi_screen.runs.worklist import Results, Worklist, open_run
+from msi_screen.runs.worklist import Worklist
+from msi_screen.summary.page import write_summary
 
 _log = logging.getLogger(__name__)
 
 _LEAST_REST_S = 1.0
 _REST_PER_WORK = 4  # so that following a huge run takes a fifth of a core at most
-
-Stamp = tuple[int, int, int] | None
 
 
 class NotFoundError(InputError):
@@ -35,13 +37,17 @@ class NotFoundError(InputError):
 class Snapshot:
     """All that a request reads. New results make a new one, so a request never sees a mixture."""
 
-    worklist: Worklist
+    reading: Reading
     listing: Listing
     chart: ScoreChart
 
     @classmethod
-    def of(cls, worklist: Worklist) -> "Snapshot":
-        return cls(worklist, Listing(worklist), ScoreChart(worklist))
+    def of(cls, reading: Reading) -> "Snapshot":
+        return cls(reading, Listing(reading.worklist), ScoreChart(reading.worklist))
+
+    @property
+    def worklist(self) -> Worklist:
+        return self.reading.worklist
 
     def case(self, case_id: str) -> CaseView:
         if case_id not in self.worklist.by_id:
@@ -50,34 +56,55 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class _Phase:
-    """Within one phase results are only added. Between two, any may have been replaced."""
+class _Glance:
+    """What takes no time to check. While it stays the same, so do the results."""
 
-    manifest: Stamp
+    stamps: tuple[Stamp, ...]
     busy: bool
     has_tables: bool
 
+    @classmethod
+    def at(cls, folder: RunFolder) -> "_Glance":
+        paths = (folder.path / MANIFEST, folder.slides.root, folder.reads.root)
+        has_tables = (folder.path / CASES_TABLE).exists()
+        return cls(tuple(map(file_stamp, paths)), folder.is_busy(), has_tables)
+
 
 class LiveRun:
-    """Reads a run folder, and inside `following()` keeps up with it and with its tables."""
+    """Reads a run folder, and inside `following()` keeps up with it and with its tables.
 
-    def __init__(self, path: str | Path) -> None:
+    All work that grows with the run is done in `catch_up`, and never under the lock that a
+    decision needs.
+    """
+
+    def __init__(self, path: str | Path, progress: Progress = silent) -> None:
         self.folder = RunFolder(Path(path))
-        self.folder.read_manifest()  # to refuse another kind of folder before locking it
-        self._lock = threading.RLock()
-        self._phase = self._read_phase()
-        self._ledger_stamp = self._stamp(LEDGER)
-        self.snapshot = Snapshot.of(open_run(path))
+        self.snapshot = Snapshot.of(read_run(self.folder, progress=progress))
+        self._lock = threading.Lock()
+        self._glance = _Glance.at(self.folder)
+        self._results_due = True  # one may have come between that reading and that glance
         self.revision = 0
         """Rises whenever a page may be out of date."""
         self.trouble = ""
         """Why the last attempt to follow the run or to write its tables failed, if it did."""
         # A server that was killed may have recorded a decision and not yet written it out.
-        self._tables_due = (self._ledger_stamp or ()) > (self._stamp(CASES_TABLE) or ())
+        ledger, table = (file_stamp(self.folder.path / name) for name in (LEDGER, CASES_TABLE))
+        self._tables_due = (ledger or ()) > (table or ()) and not self.why_no_signing
 
     @property
     def busy(self) -> bool:
-        return self._phase.busy
+        """Whether a run is at work in the folder."""
+        return self._glance.busy
+
+    @property
+    def why_no_signing(self) -> str:
+        for path in (self.folder.path, self.folder.path / LEDGER):
+            if path.exists() and not os.access(path, os.W_OK):
+                return (
+                    "this run is read-only, so cases can be viewed but not signed; "
+                    f"ask for permission to write {path}"
+                )
+        return ""
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -111,7 +138,7 @@ class LiveRun:
             with self._lock:
                 self._take_in_ledger()
             # A run with no tables yet will write them itself, with the decisions in them.
-            if self._tables_due and (self._phase.has_tables or not self._phase.busy):
+            if self._tables_due and (self._glance.has_tables or not self._glance.busy):
                 self._write_tables()
             self.trouble = ""
         except (MsiError, OSError) as error:
@@ -135,15 +162,19 @@ class LiveRun:
             result_id: `CaseView.result_id` of what was on screen.
             seen: How many decisions the case had on screen.
         """
+        if why := self.why_no_signing:
+            raise InputError(why)
         with self._lock:
-            if self._read_phase() != self._phase or self._differs_on_disk(case_id):
-                self._reload()
             self._take_in_ledger()
             view = self.snapshot.case(case_id)
-            if view.result_id != result_id:
+            is_current = self.snapshot.reading.still_holds(view)
+            if not is_current:
+                self.snapshot.reading.forget(view)
+                self._results_due = True
+            if not is_current or view.result_id != result_id:
                 raise StaleResultError(
                     "this case’s result has changed since you opened it, so nothing was recorded; "
-                    "look at the new result and decide again"
+                    "decide again once the new result shows"
                 )
             if len(view.decisions) > seen:
                 raise StaleResultError(
@@ -151,83 +182,34 @@ class LiveRun:
                     "recorded; read that decision, and sign again to overrule it"
                 )
             decision = self.snapshot.worklist.decide(case_id, action, reviewer, comment)
-            self.snapshot.listing.take_in_ledger()
             self._tables_due = True
-            self.revision += 1
+            self._take_in_ledger()
             return decision
 
     def _write_tables(self) -> None:
         self._tables_due = False  # first, so that a decision made meanwhile is not forgotten
-        worklist = self.snapshot.worklist
         try:
-            write_tables(worklist)
+            write_tables(self.snapshot.worklist)
+            with self.folder.tables_lock():
+                write_summary(self.snapshot.worklist)
         except BaseException:
             self._tables_due = True
             raise
-        with self._lock:  # `write_tables` read the ledger too, and may have raced a decision
-            self._ledger_stamp = None
-            self._take_in_ledger()
 
     def _take_in_results(self) -> None:
-        if self._read_phase() != self._phase:
-            self._reload()
-        elif self._phase.busy:
-            old = self.snapshot.worklist
-            results = Results(dict(old.results.slides), dict(old.results.reads))
-            results.load_missing(self.folder, old.manifest)
-            if _count(results) > _count(old.results):
-                self._show(Worklist(self.folder, old.manifest, results), self._phase, over=old)
-
-    def _reload(self) -> None:
-        phase, old = self._read_phase(), self.snapshot.worklist
-        self._show(open_run(self.folder.path), phase, over=old)
-
-    def _show(self, worklist: Worklist, phase: _Phase, *, over: Worklist) -> None:
-        """The slow part needs no lock, so a decision does not wait for it."""
-        snapshot = Snapshot.of(worklist)
+        glance = _Glance.at(self.folder)
+        if glance == self._glance and not self._results_due:
+            return
+        reading = read_run(self.folder, self.snapshot.reading)
+        snapshot = self.snapshot if reading is self.snapshot.reading else Snapshot.of(reading)
         with self._lock:
-            if self.snapshot.worklist is over:  # otherwise a later reading got here first
-                self.snapshot, self._phase, self._ledger_stamp = snapshot, phase, None
-                self._take_in_ledger()
+            self._glance, self._results_due = glance, False
+            if snapshot is not self.snapshot:
+                self.snapshot = snapshot
                 self.revision += 1
+                self._take_in_ledger()
 
     def _take_in_ledger(self) -> None:
-        stamp = self._stamp(LEDGER)
-        if stamp != self._ledger_stamp:
-            self.snapshot.worklist.read_ledger()
-            self.snapshot.listing.take_in_ledger()
-            self._ledger_stamp = stamp
+        self.snapshot.worklist.read_ledger()
+        if self.snapshot.listing.take_in_ledger():
             self.revision += 1
-
-    def _differs_on_disk(self, case_id: str) -> bool:
-        """A run may have added or rescored one of the case's results since the last look."""
-        worklist, view = self.snapshot.worklist, self.snapshot.case(case_id)
-        for slide in view.slides:
-            slide_id = slide.entry.slide_id
-            stored = self.folder.slides.load(slide_id, worklist.manifest.slide_keys[slide_id])
-            if stored != slide.stored:
-                return True
-        key = worklist.manifest.read_keys.get(case_id)
-        reads = self.folder.reads.load(case_id, key) if key else None
-        return reads != worklist.results.reads.get(case_id)
-
-    def _read_phase(self) -> _Phase:
-        with self._lock:  # two threads that probed the run's lock at once would see each other
-            busy = self.folder.is_busy()
-        return _Phase(self._stamp(MANIFEST), busy, self._stamp(CASES_TABLE) is not None)
-
-    def _stamp(self, name: str) -> Stamp:
-        return file_stamp(self.folder.path / name)
-
-
-def file_stamp(path: Path) -> Stamp:
-    """Changes when a file is written or replaced. Stamps compare by age."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size, status.st_ino
-
-
-def _count(results: Results) -> int:
-    return len(results.slides) + len(results.reads)

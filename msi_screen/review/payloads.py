@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from msi_core.drawing import Colour
 from msi_screen.exports import explanation as words
 from msi_screen.exports.qupath import why_no_geojson
 from msi_screen.exports.slide_map import Polygon, SlideMap
 from msi_screen.exports.sources import READ_PICTURES, SLIDE_PICTURES
 from msi_screen.next_step import ADVICE
-from msi_screen.review.listing import PAGE_SIZE, Query, is_waiting
+from msi_screen.review.listing import PAGE_SIZE, Query
 from msi_screen.review.live_run import LiveRun, Snapshot
 from msi_screen.review.slide_images import OVERLAP_PX, TILE_PX, SlideImage
 from msi_screen.runs.ledger import Decision
 from msi_screen.runs.views import CaseView, SlideView
-from ngs_msi.evidence import TABLE
+from ngs_msi.result import TABLE
 from wsi_msi import stored
 from wsi_msi.pictures import scales
 
@@ -37,6 +38,7 @@ def run_status(run: LiveRun) -> Json:
         "name": run.folder.path.name,
         "busy": run.busy,
         "trouble": run.trouble,
+        "whyNoSigning": words.sentence(run.why_no_signing),
         "done": len(worklist.results.slides) + len(worklist.results.reads),
         "expected": expected,
         "skipped": len(worklist.manifest.skipped),
@@ -65,10 +67,10 @@ def _row(view: CaseView) -> Json:
         if len(view.slides) > 1
         else slide.result.reason
         for slide in view.slides
-        if slide.stored and (slide.score is None or slide.result.tissue_unscored)
+        if slide.has_fault
     ]
-    if view.reads and view.reads.call in ("failed", "not_assessable"):
-        faults.append(f"reads: {view.reads.reason}")
+    if view.reads_fault:
+        faults.append(f"reads: {view.reads_fault}")
     outside = view.case.outside_result
     return {
         "id": view.case.case_id,
@@ -77,11 +79,11 @@ def _row(view: CaseView) -> Json:
         "score": view.score,
         "scoreText": words.score_text(view.score),
         "triage": {"code": view.triage, "text": words.TRIAGE_WORDS[view.triage]},
-        "waiting": is_waiting(view),
+        "waiting": view.is_waiting,
         "faults": faults,
         "call": view.reads and {"code": view.reads.call, "text": words.CALL_WORDS[view.reads.call]},
         "outside": outside and f"{view.case.outside_method or 'Outside result'}: {outside}",
-        "step": {"code": view.next_step, "text": ADVICE[view.next_step]},
+        "step": {"code": view.next_step, "text": words.advice(view)},
         "decision": view.decision and _decision(view, view.decision),
         "slideCount": len(view.slides),
         "mainSlide": shown and _slide_name(shown),
@@ -104,7 +106,7 @@ def case_details(snapshot: Snapshot, view: CaseView, query: Query) -> Json:
         "modelFacts": list(words.model_facts(view.model)),
         "slides": [_slide(slide) for slide in view.slides],
         "reads": _reads(snapshot, view),
-        "readsWaiting": view.reads is None and view.case.tumor_bam is not None,
+        "readsWaiting": view.reads_pending,
         "decisions": [_decision(view, decision) for decision in view.decisions],
     }
 
@@ -199,5 +201,5 @@ def _rings(polygons: list[Polygon]) -> list[list[list[float]]]:
     return [ring.round(1).tolist() for rings in polygons for ring in rings]
 
 
-def _hex(colour: scales.Colour) -> str:
+def _hex(colour: Colour) -> str:
     return f"#{bytes(colour).hex()}"

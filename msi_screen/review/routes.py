@@ -20,7 +20,7 @@ from msi_screen.review.listing import Query
 from msi_screen.review.live_run import LiveRun, NotFoundError, Snapshot
 from msi_screen.review.slide_images import SlideImage, jpeg
 from msi_screen.runs.views import CaseView, SlideView
-from ngs_msi.evidence import EVIDENCE_FILES
+from ngs_msi.result import EVIDENCE_FILES
 from wsi_msi import stored
 from wsi_msi.geometry import Level0Box
 
@@ -108,7 +108,7 @@ def _signed_in(request: Request) -> str | None:
 
 
 @router.get("/run")
-async def run_status(request: Request, run: Run) -> Response:
+def run_status(request: Request, run: Run) -> Response:
     return JSONResponse({**payloads.run_status(run), "reviewer": _signed_in(request)})
 
 

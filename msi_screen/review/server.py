@@ -6,6 +6,7 @@ from pathlib import Path
 import uvicorn
 
 from msi_core.errors import InputError
+from msi_core.progress import Progress, silent
 from msi_screen.review.app import create_app
 from msi_screen.review.guard import LOOPBACK, Access
 from msi_screen.review.live_run import LiveRun
@@ -20,10 +21,17 @@ class ReviewServer:
         port: On the loopback interface, the only one that is served. 0 takes any free port.
     """
 
-    def __init__(self, run: str | Path, *, port: int = 0, access: Access | None = None) -> None:
+    def __init__(
+        self,
+        run: str | Path,
+        *,
+        port: int = 0,
+        access: Access | None = None,
+        progress: Progress = silent,
+    ) -> None:
         access = access or Access()
         config = uvicorn.Config(
-            create_app(LiveRun(run), access),
+            create_app(LiveRun(run, progress), access),
             log_level="warning",
             access_log=False,  # it would hold the token and patients' IDs
             proxy_headers=False,

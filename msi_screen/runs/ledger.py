@@ -53,7 +53,8 @@ class Ledger:
 
     def add(self, entries: Iterable[Decision | Pick]) -> None:
         """Append all of the entries, or none."""
-        with self._connect() as database, database:
+        remedy = "nothing was recorded, so check that its disk has room, and try again"
+        with self._connect(remedy) as database, database:
             database.execute("BEGIN IMMEDIATE")
             _create_tables(database)
             for entry in entries:
@@ -62,25 +63,25 @@ class Ledger:
                 table = _TABLES[type(entry)]
                 database.execute(f"INSERT INTO {table} ({names}) VALUES ({slots})", values)
 
-    def entries(self, kind: type[Entry]) -> list[Entry]:
-        """All decisions or all picks, oldest first."""
+    def entries(self, kind: type[Entry], *, after: int = 0) -> list[Entry]:
+        """The decisions or the picks, oldest first, less the first `after` of them."""
         if not self._path.exists():
             return []
-        with self._connect() as database:
+        with self._connect("if it is damaged, put back a copy from your backup") as database:
             if not database.execute("PRAGMA user_version").fetchone()[0]:
                 return []  # its first entry was never committed
             database.row_factory = sqlite3.Row
             columns = ", ".join(kind.model_fields)
-            rows = database.execute(f"SELECT {columns} FROM {_TABLES[kind]} ORDER BY number")
-            return [kind(**row) for row in rows]
+            query = f"SELECT {columns} FROM {_TABLES[kind]} WHERE number > ? ORDER BY number"
+            return [kind(**row) for row in database.execute(query, [after])]
 
     @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
+    def _connect(self, remedy: str) -> Iterator[sqlite3.Connection]:
         try:
             with closing(sqlite3.connect(self._path, timeout=30, isolation_level=None)) as database:
                 yield database
         except sqlite3.Error as error:
-            raise MsiError(f"{self._path}: {error}") from error
+            raise MsiError(f"{self._path}: {error}; {remedy}") from error
 
 
 def _create_tables(database: sqlite3.Connection) -> None:

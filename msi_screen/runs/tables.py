@@ -7,12 +7,11 @@ from msi_screen.runs.folder import CASES_TABLE, NGS_TABLE, SKIPPED_TABLE, SLIDES
 from msi_screen.runs.views import CaseView, SlideView
 from msi_screen.runs.worklist import Worklist
 from ngs_msi.result import NGS_COLUMNS, ngs_row
-
-_DROPS = ("glass", "marker", "blurred", "unreadable")
+from wsi_msi.result import Drop
 
 SLIDE_COLUMNS = (
     *("slide_id", "case_id", "status", "reason", "score", "tissue_mm2", "marker_mm2", "tiles"),
-    *("tiles_unsampled", *(f"dropped_{drop}" for drop in _DROPS)),
+    *("tiles_unsampled", *(f"dropped_{drop}" for drop in Drop)),
     *("in_bag", "block", "mpp", "icc", "numeric_path", "synthetic"),
 )
 CASE_COLUMNS = (

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from msi_core.fingerprint import digest
 from msi_core.labels import Label
@@ -19,8 +21,7 @@ from wsi_msi.result import SlideResult
 _PENDING = SlideResult(status="failed", reason="not scored yet: the run has not finished")
 
 
-@dataclass(frozen=True, slots=True)
-class SlideView:
+class SlideView(NamedTuple):
     """One slide of a case."""
 
     entry: SlideEntry
@@ -33,6 +34,11 @@ class SlideView:
     @property
     def result(self) -> SlideResult:
         return self.stored.result if self.stored else _PENDING
+
+    @property
+    def has_fault(self) -> bool:
+        """The run has examined it, and gave it no score, or left tissue of it unscored."""
+        return self.stored is not None and (self.score is None or self.result.tissue_unscored)
 
 
 @dataclass(slots=True)
@@ -50,17 +56,28 @@ class CaseView:
     reads: ReadResult | None
     model: ModelCopy
     rationed: bool
+    synthetic: bool
+    """Whether anything here rests on generated data."""
     rank: int | None = None
     pick: Pick | None = None
     decisions: tuple[Decision, ...] = ()
     """Oldest first."""
 
     @property
-    def synthetic(self) -> bool:
-        """Whether anything here rests on generated data."""
-        slides = any(slide.result.synthetic for slide in self.slides)
-        reads = self.reads is not None and self.reads.synthetic
-        return slides or reads or (self.model.synthetic and bool(self.slides))
+    def reads_pending(self) -> bool:
+        return self.reads is None and self.case.tumor_bam is not None
+
+    @property
+    def reads_fault(self) -> str:
+        """Why its reads failed or could not be assessed, if that is so."""
+        if self.reads and self.reads.call in ("failed", "not_assessable"):
+            return self.reads.reason or self.reads.call
+        return ""
+
+    @property
+    def is_waiting(self) -> bool:
+        """The run has yet to reach some of its slides or its reads."""
+        return self.reads_pending or any(slide.stored is None for slide in self.slides)
 
     @property
     def best_slide(self) -> SlideView | None:
@@ -96,7 +113,7 @@ class CaseView:
                 triage=self.triage,
                 has_gaps=self.has_gaps,
                 ngs_call=self.reads.call if self.reads else None,
-                reads_pending=self.reads is None and self.case.tumor_bam is not None,
+                reads_pending=self.reads_pending,
                 outside_result=self.case.outside_result,
                 action=decision.action if decision else None,
                 picked=self.pick is not None,
@@ -108,7 +125,9 @@ class CaseView:
     def confirmed(self) -> Label | None:
         """MSI-H if any test says so; otherwise MSS if one does."""
         results = (self.reads and self.reads.call, self.case.outside_result)
-        return next((label for label in (Label.MSI_H, Label.MSS) if label in results), None)
+        if Label.MSI_H in results:
+            return Label.MSI_H
+        return Label.MSS if Label.MSS in results else None
 
     @property
     def reason(self) -> str:
@@ -144,29 +163,52 @@ def view_case(
     rationed: bool,
 ) -> CaseView:
     """Pool a case's stored slides, one for each of `case.slides`, and triage it."""
-    spec = model.spec
-    slides = []
-    bags: dict[str | None, BagSummary] = {}
-    for entry, record in zip(case.slides, stored, strict=True):
-        bag = record.result.bag if record else None
-        in_bag = False
-        if record and bag and not entry.benign and record.fingerprint not in bags:
-            bags[record.fingerprint], in_bag = bag, True
-        score = spec.calibration.score(bag.mean_logit) if bag else None
-        slides.append(SlideView(entry, record, score, in_bag))
-    pooled = merge(list(bags.values())) if bags else None
+    slides = _view_slides(case, stored, model)
+    counted = [slide for slide in slides if slide.in_bag]
+    bags = [bag for slide in counted if (bag := slide.result.bag)]
+    pooled, point = merge(bags) if bags else None, model.spec.operating_point
     findings = SlideFindings(
-        score=spec.calibration.score(pooled.mean_logit) if pooled else None,
-        threshold=spec.operating_point.threshold if spec.operating_point else None,
-        gaps=tuple(filter(None, (_gap(slide, any_scored=bool(bags)) for slide in slides))),
-        strange=tuple(filter(None, (_strangeness(s, model) for s in slides if s.in_bag))),
-        outside_population=_outside_population(case, model),
+        score=model.spec.calibration.score(pooled.mean_logit) if pooled else None,
+        threshold=point.threshold if point else None,
+        gaps=tuple(gap for slide in slides if (gap := _gap(slide, any_scored=bool(bags)))),
+        strange=tuple(why for slide in counted if (why := _strangeness(slide, model))),
+        outside_population=_outside_population(
+            model.spec.population.min_gleason,
+            case.carried.get("gleason", ""),
+            case.carried.get("grade_group", ""),
+        ),
     )
-    verdict, why = triage(findings)
-    has_gaps = bool(findings.gaps)
+    verdict, reason = triage(findings)
+    synthetic_slides = any(model.synthetic or slide.result.synthetic for slide in slides)
     return CaseView(
-        case, tuple(slides), pooled, findings.score, verdict, why, has_gaps, reads, model, rationed
+        case=case,
+        slides=slides,
+        bag=pooled,
+        score=findings.score,
+        triage=verdict,
+        triage_reason=reason,
+        has_gaps=bool(findings.gaps),
+        reads=reads,
+        model=model,
+        rationed=rationed,
+        synthetic=synthetic_slides or (reads is not None and reads.synthetic),
     )
+
+
+def _view_slides(
+    case: Case, stored: Sequence[Stored[SlideResult] | None], model: ModelCopy
+) -> tuple[SlideView, ...]:
+    slides, scans_in_bag = [], set()
+    for entry, record in zip(case.slides, stored, strict=True):
+        if record is None or record.result.bag is None:
+            slides.append(SlideView(entry, record, score=None, in_bag=False))
+            continue
+        in_bag = not entry.benign and record.fingerprint not in scans_in_bag
+        if in_bag:
+            scans_in_bag.add(record.fingerprint)
+        score = model.spec.calibration.score(record.result.bag.mean_logit)
+        slides.append(SlideView(entry, record, score, in_bag))
+    return tuple(slides)
 
 
 def _gap(slide: SlideView, *, any_scored: bool) -> str | None:
@@ -189,11 +231,13 @@ def _strangeness(slide: SlideView, model: ModelCopy) -> str | None:
     return None
 
 
-def _outside_population(case: Case, model: ModelCopy) -> str | None:
-    least = model.spec.population.min_gleason
-    for column, score_of in ("gleason", gleason_score), ("grade_group", least_score_of_grade_group):
-        written = case.carried.get(column, "")
-        if least is None or is_missing(written) or written.lower() == "unknown":
+@lru_cache(maxsize=1024)  # an archive has the same few spellings again and again
+def _outside_population(least: int | None, gleason: str, grade_group: str) -> str | None:
+    for column, written, score_of in (
+        ("gleason", gleason, gleason_score),
+        ("grade_group", grade_group, least_score_of_grade_group),
+    ):
+        if least is None or is_missing(written):
             continue
         if (score_of(written) or 0) >= least:
             return None

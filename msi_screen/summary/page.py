@@ -2,37 +2,45 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msi_core import atomic
 from msi_core.labels import Label
-from msi_screen.next_step import ADVICE
+from msi_core.operating_point import OperatingPoint
+from msi_screen.next_step import ADVICE, NextStep
 from msi_screen.pages import content, wording
 from msi_screen.pages.content import Block, DataTable, KeyFigure, KeyFigures, Picture, Section
 from msi_screen.pages.render import render_page, render_sections
 from msi_screen.picking import outlook
-from msi_screen.runs.folder import SUMMARY
+from msi_screen.runs.folder import CASES_TABLE, NGS_TABLE, SKIPPED_TABLE, SLIDES_TABLE, SUMMARY
+from msi_screen.runs.views import CaseView
 from msi_screen.runs.worklist import Worklist
 from msi_screen.summary import figures
+from msi_screen.summary.score_axis import ScoreAxis
 from msi_screen.triage import Triage
 from wsi_msi.result import Cause
 
 _BINS = 40
-_LISTED = 200
+_AXIS_PX = (190, 850)
+_LISTED = 100
 
 
 def write_summary(worklist: Worklist) -> None:
-    """The funnel, the scores and quality by scanner, and what a validated model lets us expect."""
+    """The funnel, what to act on, and what a validated model lets us expect."""
     model = worklist.manifest.model
+    point = model.spec.operating_point
     banners = [content.SYNTHETIC] if any(view.synthetic for view in worklist.cases) else []
-    sections = [_funnel(worklist), _scanners(worklist)]
-    if model.spec.operating_point:
-        sections += [_misses(worklist), _drift(worklist)]
-    else:
+    if point is None:
         banners.append(content.UNVALIDATED)
-    if copies := figures.copied_slides(worklist.cases):
-        rows = [[", ".join(slide.entry.slide_id for slide in group)] for group in copies[:_LISTED]]
-        sections.append(Section("Copies", [DataTable(["Slides with the same content"], rows)]))
+    parts = (
+        _funnel(worklist),
+        _to_sequence(worklist),
+        _faults(worklist),
+        _scanners(worklist),
+        point and _misses(worklist),
+        point and _drift(worklist, point),
+    )
+    sections = [section for section in parts if section and section.blocks]
     subtitle = f"Model: {model.name}. {model.spec.description}"
     page = render_sections(sections, title="Run summary", subtitle=subtitle, banners=banners)
     atomic.write_text(worklist.folder.path / SUMMARY, page)
@@ -51,16 +59,18 @@ def _funnel(worklist: Worklist) -> Section:
         total = sum(counts.values())
         rows.append(content.Subheading([title, total, ""]))
         rows += [
-            [name.replace("_", " "), count, wording.percent(count / total)]
+            [_heading(name), count, wording.percent(count / total)]
             for name, count in counts.items()
             if count
         ]
+    # "Flagged: 0" would read as good news, from a model that can flag nobody.
+    leading = Triage.FLAGGED if worklist.manifest.model.spec.operating_point else Triage.UNVALIDATED
     headline = [
         KeyFigure("Cases", f"{len(worklist.cases):,}"),
         KeyFigure(
             "Slides scored", f"{funnel.slides['scored']:,}", f"of {funnel.files['slides']:,}"
         ),
-        KeyFigure("Flagged", f"{funnel.triage[Triage.FLAGGED]:,}"),
+        KeyFigure(_heading(leading), f"{funnel.triage[leading]:,}"),
         KeyFigure("Incomplete", f"{funnel.triage[Triage.INCOMPLETE]:,}"),
         KeyFigure("Confirmed MSI-H", f"{funnel.tests[Label.MSI_H]:,}"),
     ]
@@ -68,9 +78,71 @@ def _funnel(worklist: Worklist) -> Section:
     return Section("From files to confirmed cases", [KeyFigures(headline), table])
 
 
+def _to_sequence(worklist: Worklist) -> Section:
+    rows = [
+        (view.case.case_id, best.entry.slide_id, best.entry.block, _why_picked(view), view.score)
+        for view in worklist.cases
+        if view.next_step is NextStep.SEQUENCE and (best := view.best_slide)
+    ]
+    columns = ("Case", "Slide", "Block", "Why", "Score")
+    caption = "Cases to send, and the slide to take material from."
+    return Section("To sequence", _listed(columns, rows, caption, CASES_TABLE, text_columns=4))
+
+
+def _why_picked(view: CaseView) -> str:
+    if view.pick and view.pick.kind == "audit":
+        return "Drawn for the audit"
+    return "Flagged" if view.triage is Triage.FLAGGED else "Picked while it was flagged"
+
+
+def _faults(worklist: Worklist) -> Section:
+    cases = worklist.cases
+    slides = [
+        (slide.entry.slide_id, view.case.case_id, slide.result.reason)
+        for view in cases
+        for slide in view.slides
+        if slide.has_fault
+    ]
+    reads = [(view.case.case_id, view.reads_fault) for view in cases if view.reads_fault]
+    skipped = list(worklist.manifest.skipped.items())
+    copies = [
+        [", ".join(slide.entry.slide_id for slide in group)]
+        for group in figures.copied_slides(cases)
+    ]
+    unscored = "Slides with no score, or with tissue that went unscored."
+    blocks = [
+        *_listed(("Slide", "Case", "Reason"), slides, unscored, SLIDES_TABLE, text_columns=3),
+        *_listed(("Case", "Reason"), reads, "Reads that could not be called.", NGS_TABLE),
+        *_listed(("File", "Reason"), skipped, "Files that were skipped.", SKIPPED_TABLE),
+        *_listed(("Slides",), copies, "Slides with the same content."),
+    ]
+    return Section("Inputs to look at", blocks)
+
+
+def _listed(
+    columns: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    caption: str,
+    whole_table: str = "",
+    *,
+    text_columns: int = 2,
+) -> list[Block]:
+    """A table of the first rows, if there are any. It says when it leaves some out."""
+    footnote = ""
+    if len(rows) > _LISTED:
+        where = f"; {whole_table} has them all" if whole_table else ""
+        footnote = f"These are the first {_LISTED} of {len(rows):,}{where}."
+    return [DataTable(columns, rows[:_LISTED], caption, footnote, text_columns)] if rows else []
+
+
+def _heading(code: str) -> str:
+    words = "not H&E" if code == Cause.NOT_HE else code.replace("_", " ")
+    return words[0].upper() + words[1:]
+
+
 def _scanners(worklist: Worklist) -> Section:
     groups = figures.by_scanner(worklist.cases)
-    causes = [*Cause, "failed"]
+    causes = sorted({cause for group in groups.values() for cause in group.unscored})
     rows = [
         [
             name,
@@ -81,11 +153,11 @@ def _scanners(worklist: Worklist) -> Section:
         ]
         for name, group in groups.items()
     ]
-    names = ("Not H&E" if c == Cause.NOT_HE else c.replace("_", " ").capitalize() for c in causes)
-    columns = ["Scanner", "Slides", "Scored", "Median score", *names]
-    blocks: list[Block] = [DataTable(columns, rows, "Slides without a score, by cause.")]
-    if scores := {name: group.scores for name, group in groups.items() if group.scores}:
-        blocks.append(_histogram(worklist, scores, "Slides' scores, by scanner."))
+    columns = ["Scanner", "Slides", "Scored", "Median score", *map(_heading, causes)]
+    caption = "Slides by the sheet's scanner column or, without one, by file format."
+    blocks = _listed(columns, rows, caption, text_columns=1)
+    if scores := [(name, len(g.scores), g.scores) for name, g in groups.items() if g.scores]:
+        blocks.append(_histogram(worklist, scores[:_LISTED], "Slides' scores, by scanner."))
     return Section("Scores and quality by scanner", blocks)
 
 
@@ -96,19 +168,21 @@ def _misses(worklist: Worklist) -> Section:
         KeyFigures(
             [
                 KeyFigure("To sequence", f"{expected.to_sequence:,}"),
-                KeyFigure("Expected to be found", f"{expected.expected_found:.1f}"),
-                KeyFigure("Expected to be missed", f"{expected.expected_missed:.1f}"),
+                KeyFigure("Expected to be found", f"{expected.expected_found:,.1f}", "MSI-high"),
+                KeyFigure("Expected to be missed", f"{expected.expected_missed:,.1f}", "MSI-high"),
                 KeyFigure("Confirmed misses", f"{len(missed):,}"),
             ]
         ),
-        "The expected numbers add up the scores of cases with no test result yet. They hold "
-        "only as far as these cases are like those that the model was calibrated on.",
+        "The expected numbers add up the scores of cases with no test result yet. Those missed "
+        "lie among the cases that are not flagged, are declined, or wait for capacity. Unvalidated "
+        "and incomplete cases are in neither number. Both hold only as far as these cases are "
+        "like those that the model was calibrated on.",
     ]
     if audited := [view for view in cases if view.pick and view.pick.kind == "audit"]:
         blocks.append(_audit(len(audited), Counter(view.confirmed for view in audited)))
-    if missed:
-        rows = [[view.case.case_id, view.score] for view in missed[:_LISTED]]
-        blocks.append(DataTable(["Case", "Score"], rows, "MSI-high, though not flagged."))
+    rows = [(view.case.case_id, view.score) for view in missed]
+    caption = "MSI-high, though not flagged."
+    blocks += _listed(("Case", "Score"), rows, caption, CASES_TABLE, text_columns=1)
     return Section("Found and missed", blocks)
 
 
@@ -124,10 +198,8 @@ def _audit(drawn: int, results: Counter[Label | None]) -> str:
     return f"{text} MSI-high: {misses:,}, or {share} (95% interval {interval})."
 
 
-def _drift(worklist: Worklist) -> Section:
+def _drift(worklist: Worklist, point: OperatingPoint) -> Section:
     spec = worklist.manifest.model.spec
-    point = spec.operating_point
-    assert point
     scores = [view.score for view in worklist.cases if view.score is not None]
     drift = figures.drift(scores, point)
     verdict = f"Drift is not judged on fewer than {figures.FEWEST_FOR_DRIFT} scored cases."
@@ -137,7 +209,7 @@ def _drift(worklist: Worklist) -> Section:
             f"These scores {finding} the validation cohort's: the Kolmogorov-Smirnov distance "
             f"is {drift.distance:.2f}, and chance alone reaches {drift.critical:.2f} once in 100."
         )
-    both = {"This run": scores, "Validation percentiles": point.score_quantiles}
+    both = [("This run", len(scores), scores), ("Validation", point.cases, point.score_quantiles)]
     blocks: list[Block] = [verdict, _histogram(worklist, both, "Cases' scores.")]
     traits = [s.result.traits for view in worklist.cases for s in view.slides if s.result.traits]
     if spec.appearance and traits:
@@ -151,14 +223,23 @@ def _drift(worklist: Worklist) -> Section:
     return Section("Drift from the validation data", blocks)
 
 
-def _histogram(worklist: Worklist, groups: Mapping[str, Sequence[float]], caption: str) -> Picture:
-    rows = []
-    for name, scores in groups.items():
-        counts = Counter(min(int(score * _BINS), _BINS - 1) for score in scores)
-        printable = "".join(filter(str.isprintable, name))
-        rows.append((printable, len(scores), [counts[place] for place in range(_BINS)]))
+def _histogram(
+    worklist: Worklist, groups: Sequence[tuple[str, int, Sequence[float]]], caption: str
+) -> Picture:
+    """A row for each group, which is a name, a number of cases or slides, and their scores."""
     point = worklist.manifest.model.spec.operating_point
     threshold = point.threshold if point else None
-    svg = render_page(__package__, "histogram.svg", title="", rows=rows, threshold=threshold)
-    line = " The dashed line is the threshold." if point else ""
-    return Picture.of(svg.encode(), "image/svg+xml", caption + line)
+    shown = [score for _, _, scores in groups for score in scores]
+    if threshold is not None:
+        shown.append(threshold)
+        caption += " The dashed line is the threshold."
+    axis = ScoreAxis(min(shown), max(shown), *_AXIS_PX)
+    rows = [
+        ("".join(filter(str.isprintable, name)), count, axis.bars(sorted(scores), _BINS))
+        for name, count, scores in groups
+    ]
+    svg = render_page(
+        __package__, "histogram.svg", title="", axis=axis, rows=rows, threshold=threshold
+    )
+    caption += " Bars grow with the root of their count."
+    return Picture.of(svg.encode(), "image/svg+xml", caption)

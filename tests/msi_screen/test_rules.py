@@ -75,6 +75,18 @@ def test_next_step(verdict, more, expected):
     assert next_step(CaseState(Triage(verdict), **more)) == expected
 
 
+@given(st.builds(CaseState, **dict.fromkeys(CaseState._fields, ...)))
+def test_a_case_is_closed_only_by_a_stable_test_a_reviewer_or_low_risk(state):
+    step, results = next_step(state), (state.ngs_call, state.outside_result)
+    assert (step == "refer") == ("MSI-H" in results)
+    if step == "none":
+        untested = results == (None, None) and not state.reads_pending
+        declined, low_risk = state.action is Action.DECLINE, state.triage is Triage.NOT_FLAGGED
+        assert "MSS" in results or (untested and (declined or low_risk))
+    if step in ("sequence", "waitlist"):
+        assert state.picked or state.triage is Triage.FLAGGED
+
+
 def test_gleason_scores():
     written = {"7": 7, "3+4": 7, "9 (4 + 5)": 9, "3+3=6": 6, "GS 10": 10, "6; 4+4": 8, "7b": 7}
     written |= {"4": None, "GG2": None, "high": None, "17": None}

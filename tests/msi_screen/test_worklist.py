@@ -4,6 +4,8 @@ import math
 import sqlite3
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from msi_core.labels import Label
 from msi_core.pooling import BagSummary
@@ -32,6 +34,8 @@ MODEL = SlideModel(
 FAILED = SlideResult(status="failed", reason="truncated")
 BLANK = SlideResult(status="not_assessable", cause="blank", reason="no tissue")
 BLURRED = SlideResult(status="not_assessable", cause="out_of_focus", tissue_unscored=True)
+THIN = SlideResult(status="not_assessable", cause="too_little_tissue", tissue_unscored=True)
+WAITING = None
 
 
 def scored(logit, tiles=1.0, **fields):
@@ -48,9 +52,10 @@ class Programme:
         for number, result in enumerate(slides):
             slide_id = f"{name}{number}"
             entries.append(SlideEntry(slide_id=slide_id, path="x", benign=number in benign))
-            self.results.slides[slide_id] = Stored[SlideResult](
-                id=slide_id, key="k", fingerprint=scan or slide_id, result=result
-            )
+            if result is not WAITING:
+                self.results.slides[slide_id] = Stored[SlideResult](
+                    id=slide_id, key="k", fingerprint=scan or slide_id, result=result
+                )
         self.cases[name] = Case(**{"case_id": name, "patient_id": name} | fields, slides=entries)
 
     def worklist(self, capacity=None, synthetic=False):
@@ -91,6 +96,7 @@ def programme(tmp_path):
         ([scored(-1)], {"benign": [0]}, "incomplete"),
         ([scored(-1)], {"carried": {"gleason": "3+3"}}, "unvalidated"),
         ([scored(-1)], {"carried": {"grade_group": "GG1"}}, "unvalidated"),
+        ([scored(-1)], {"carried": {"gleason": "Unknown"}}, "not_flagged"),
         ([scored(-1)], {"carried": {"gleason": "3+4"}}, "not_flagged"),
         ([scored(-1, traits=USUAL | {"red absorption": 0.4})], {}, "unvalidated"),
     ],
@@ -98,6 +104,70 @@ def programme(tmp_path):
 def test_a_cases_triage(programme, slides, fields, expected):
     programme.add("a", *slides, **fields)
     assert programme.worklist().cases[0].triage == expected
+
+
+LOGITS = st.integers(-3, 3)  # few, so that cases tie with each other and with the threshold
+SLIDES = st.one_of(
+    st.builds(scored, LOGITS, st.integers(1, 999)),
+    st.builds(scored, LOGITS, tissue_unscored=st.just(True)),
+    st.sampled_from([FAILED, BLANK, BLURRED, THIN, WAITING]),
+)
+CASES = st.lists(
+    st.tuples(
+        st.lists(SLIDES, max_size=3),
+        st.sampled_from("PQRSTU"),
+        st.sampled_from([None, None, None, *Label]),
+    ),
+    max_size=10,
+)
+
+
+def picked_worklist(folder, numbered_cases, capacity):
+    programme = Programme(folder)
+    for number, (slides, patient, outside) in numbered_cases:
+        programme.add(f"{number}-", *slides, patient_id=patient, outside_result=outside)
+    cases = programme.worklist(capacity).cases
+    picks = {pick.case_id: pick for pick in pick_for_capacity(cases, capacity)}
+    for view in cases:
+        view.pick = picks.get(view.case.case_id)
+    return cases
+
+
+@given(st.lists(SLIDES, max_size=4), st.sets(st.integers(0, 3)))
+def test_only_a_wholly_scored_case_is_low_risk(tmp_path_factory, slides, benign):
+    programme = Programme(tmp_path_factory.getbasetemp())
+    programme.add("a", *slides, benign=benign)
+    (view,) = programme.worklist().cases
+    counted = [s for n, s in enumerate(slides) if n not in benign and s is not BLANK]
+    whole = bool(counted) and all(s and s.bag and not s.tissue_unscored for s in counted)
+    assert (view.triage == "not_flagged") == (whole and view.score < 0.5)
+    assert (view.next_step == "none") == (view.triage == "not_flagged")
+
+
+@given(CASES, st.integers(0, 4))
+def test_picks_fill_the_capacity_with_the_best_patients(tmp_path_factory, given_cases, capacity):
+    cases = picked_worklist(tmp_path_factory.getbasetemp(), enumerate(given_cases), capacity)
+    referred = {view.case.patient_id for view in cases if view.next_step == "refer"}
+    best_of_each = {}
+    for view in cases:
+        untested = view.case.outside_result is None and view.case.patient_id not in referred
+        if view.triage == "flagged" and untested:
+            best_of_each.setdefault(view.case.patient_id, view)
+    best = list(best_of_each.values())
+    assert [view.score for view in best] == sorted((view.score for view in best), reverse=True)
+    assert [view for view in cases if view.next_step == "sequence"] == best[:capacity]
+    assert pick_for_capacity(cases, capacity) == []
+
+
+@given(CASES, st.randoms())
+def test_the_order_of_cases_and_slides_changes_nothing(tmp_path_factory, given_cases, rng):
+    def outcome(numbered):
+        cases = picked_worklist(tmp_path_factory.getbasetemp(), numbered, 2)
+        return [(v.case.case_id, v.rank, v.score, v.triage, v.next_step) for v in cases]
+
+    shuffled = [(rng.sample(slides, len(slides)), *rest) for slides, *rest in given_cases]
+    reordered = rng.sample(list(enumerate(shuffled)), len(shuffled))
+    assert outcome(reordered) == outcome(enumerate(given_cases))
 
 
 def test_slides_are_pooled_by_their_claim_to_attention(programme):
@@ -160,8 +230,16 @@ def test_a_request_to_rescan_lapses_with_a_new_scan_and_is_still_on_record(progr
     programme.add("a", scored(1), scan="new")
     (view,) = programme.worklist().cases
     assert (view.next_step, len(view.decisions)) == ("sequence", 1)
+
+
+@pytest.mark.parametrize("table", ["decisions", "picks"])
+@pytest.mark.parametrize("change", ["DELETE FROM {}", "UPDATE {} SET case_id = 'b'"])
+def test_the_ledger_can_only_be_added_to(programme, table, change):
+    programme.add("a", scored(1))
+    programme.pick(1)
+    programme.worklist().decide("a", Action.SEND, "Reviewer")
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
-        sqlite3.connect(programme.folder.path / LEDGER).execute("DELETE FROM decisions")
+        sqlite3.connect(programme.folder.path / LEDGER).execute(change.format(table))
 
 
 def test_a_decline_lapses_when_the_case_becomes_flagged(programme):
@@ -177,20 +255,26 @@ def test_the_tables_and_summary_account_for_every_case_and_keep_text_as_text(pro
     programme.add("<b>", scored(-1), outside_result=Label.MSI_H, carried={"score": "theirs"})
     programme.add("=1+1", FAILED)
     programme.add("top", scored(1))
+    programme.add("007", scored(3))
+    programme.add("7", scored(2))
     worklist = programme.worklist()
     worklist.ledger.add(pick_for_audit(worklist.cases, 1.0, seed=0))
     write_tables(worklist)
     write_summary(worklist)
     rows = read_rows(programme.folder.path / "cases.csv", "case_id")
     assert [(name, row["rank"]) for name, row in rows.items()] == [
-        ("top", "1"),
-        ("<b>", "2"),
+        ("007", "1"),
+        ("7", "2"),
+        ("top", "3"),
+        ("<b>", "4"),
         ("'=1+1", ""),
     ]
     assert rows["<b>"]["sheet_score"] == "theirs" and "missed" in rows["<b>"]["reason"]
     funnel = figures.funnel(worklist)
-    assert [sum(part.values()) for part in vars(funnel).values()] == [3] * 5
+    assert [sum(part.values()) for part in vars(funnel).values()] == [5] * 5
     page = (programme.folder.path / "summary.html").read_text()
+    assert "<td>=1+10</td>" in page and "<td>truncated</td>" in page
+    assert "<td>top0</td>" in page.partition("<h2>To sequence")[2].partition("<h2>")[0]
     assert "&lt;b&gt;" in page and "<b>" not in page and "MSI-high: 1, or 100" in page
 
 

@@ -18,7 +18,8 @@ def test_a_band_with_one_kind_of_case_is_told_by_its_interval(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("score", "text"), [(None, "–"), (1e-9, "<0.001"), (0.25, "0.250"), (1.0, ">0.999")]
+    ("score", "text"),
+    [(None, "–"), (1e-9, "<0.001"), (0.25, "0.250"), (0.01239, "0.0124"), (1.0, ">0.999")],
 )
 def test_no_score_reads_as_certain(score, text):
     assert score_text(score) == text

@@ -17,7 +17,19 @@ from msi_screen.exports.slide_map import outlines
 from msi_screen.next_step import Action
 from msi_screen.runs.worklist import open_run
 from ngs_msi.result import ReadResult
-from tests.builders.review_runs import HOT, ODD_ID, TISSUE, slide_path, store_slide, write_run
+from tests.builders.review_runs import (
+    CORNERS,
+    HOT,
+    ODD_ID,
+    OVERVIEW_SIZE,
+    SIDE,
+    SIZE,
+    TISSUE,
+    mark_corners,
+    slide_path,
+    store_slide,
+    write_run,
+)
 from wsi_msi.geometry import Frame
 
 
@@ -98,9 +110,25 @@ def test_qupath_gets_the_stored_tiles_in_its_own_frame(run, cropped, origin):
     assert [*tissue.min(axis=0), *tissue.max(axis=0)] == pytest.approx(TISSUE, abs=4)
 
 
-def test_outlines_enclose_exactly_the_masks_pixels():
+def test_qupath_has_the_marks_in_the_corners_of_an_odd_slide(run):
+    def boxes(rings):
+        return sorted([*np.min(ring, axis=0), *np.max(ring, axis=0)] for ring in rings)
+
+    mark_corners(run, "007")
+    tissue, *squares = (
+        f["geometry"] for f in json.loads(exported(run, "qupath", "007"))["features"]
+    )
+    marks = sorted([x, y, x + SIDE, y + SIDE] for x, y in CORNERS)
+    assert boxes(square["coordinates"][0] for square in squares) == sorted(marks * 2)
+    outlined = boxes(rings[0] for rings in tissue["coordinates"])
+    assert np.abs(np.subtract(outlined, marks)).max() <= SIZE[0] / OVERVIEW_SIZE[0]
+
+
+@pytest.mark.parametrize("least", [0.45, 0.6])
+def test_outlines_enclose_exactly_the_masks_pixels(least):
     noise = np.random.default_rng(0).random((40, 60)).astype(np.float32)
-    mask = cv2.blur(noise, (2, 2)) > 0.45
+    mask = cv2.blur(noise, (2, 2)) > least
+    mask[5:20, 5:20], mask[8:17, 8:17], mask[11:14, 11:14] = True, False, True  # an island
     centres = (np.argwhere(np.ones_like(mask))[:, ::-1] + 0.5) * (3, 2)
     rings = [ring for polygon in outlines(mask, Frame(3, 2)) for ring in polygon]
     assert all((ring[0] == ring[-1]).all() for ring in rings)
@@ -128,6 +156,21 @@ def test_every_format_is_repeatable_and_warns_of_its_model(tmp_path, form):
     assert "Synthetic data" in text
     assert "Unvalidated model" in text
     assert exported(run, form, "007") == text
+
+
+def test_one_case_is_exported_as_it_is_among_all(run, tmp_path):
+    open_run(run).decide("007", Action.SEND, "Reviewer A")
+    for form in ("fhir", "report"):
+        among_all = export_run(run, form, tmp_path / "all").written[2]
+        assert exported(run, form, "007") == among_all.read_text()
+
+
+def test_a_cut_picture_is_not_put_into_a_report(run, tmp_path):
+    (run / "slides/007/overview.jpg").write_bytes(b"cut")
+    failed = export_run(run, "report", tmp_path / "out", cases=["007", "broken"]).failed
+    assert (
+        list(failed) == ["007.html"] and "overview.jpg is damaged; run again" in failed["007.html"]
+    )
 
 
 def test_the_command_accounts_for_every_slide_and_goes_on_past_a_damaged_result(run, tmp_path):

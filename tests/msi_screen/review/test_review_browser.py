@@ -10,11 +10,14 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from msi_screen.review.live_run import LiveRun
 from msi_screen.runs.folder import RunFolder
 from tests.builders.review_runs import (
+    CORNERS,
     HOT,
     ODD_ID,
     SIDE,
+    mark_corners,
     serving,
     slide_path,
     store_slide,
@@ -104,6 +107,7 @@ def green_and_hot_boxes(page):
 
     def shot(hidden):
         style = f"#legend, #scale, #navigator, {hidden} {{ visibility: hidden }}"
+        style += "#viewer { filter: none !important }"
         png = page.locator("#glass").screenshot(style=style)
         return np.asarray(Image.open(io.BytesIO(png)).convert("RGB")).astype(int)
 
@@ -112,12 +116,15 @@ def green_and_hot_boxes(page):
     return np.array(box(slide[..., 0] < 132)), np.array(box(hot))
 
 
-def test_the_overlay_lies_on_its_tile_at_every_zoom_and_window_size(page, tmp_path):
-    with serving(write_run(tmp_path)) as url:
+@pytest.mark.parametrize("corner", [HOT, CORNERS[-1]])
+def test_the_overlay_lies_on_its_tile_at_every_zoom_and_window_size(page, tmp_path, corner):
+    run = write_run(tmp_path)
+    if corner != HOT:
+        mark_corners(run, "007")
+    x, y = corner[0] + 111, corner[1] + 139
+    with serving(run) as url:
         for scale, width in ((0.2, 1366), (0.37, 1366), (1.0, 1501), (1.5, 1501)):
-            page.goto(
-                f"{url}#/?case=007&opacity=100&x={HOT[0] + 111}&y={HOT[1] + 139}&scale={scale}"
-            )
+            page.goto(f"{url}#/?case=007&opacity=100&x={x}&y={y}&scale={scale}")
             expect(page.locator("#scale")).to_contain_text(f"{20 * scale:.2g}")
             page.set_viewport_size({"width": width, "height": 768})
             for _ in range(20):  # until the sharpest tiles have come
@@ -150,7 +157,6 @@ def test_keys_fly_to_tiles_and_toggle_layers_and_the_url_restores_the_view(page,
 
 def test_the_page_says_when_a_result_changes_or_a_slide_has_moved(page, tmp_path):
     run = write_run(tmp_path, waiting=["007"])
-    slide_path(run, "top-1").unlink()
     with serving(run) as url:
         with RunFolder(run).exclusive():
             page.goto(f"{url}#/?case=007")
@@ -162,12 +168,26 @@ def test_the_page_says_when_a_result_changes_or_a_slide_has_moved(page, tmp_path
         expect(page.locator("#decision-note")).to_contain_text("has just changed")
         expect(page.get_by_label("Decline")).not_to_be_checked()
         page.goto(f"{url}#/?case=top")
+        expect(page.locator("#case-title")).to_have_text("top")
+        expect(page.locator("#viewer")).to_have_css("filter", "grayscale(0.9)")
+        slide_path(run, "top-1").unlink()
+        page.keyboard.press("4")
         expect(page.locator("#slide-note")).to_contain_text("has moved")
+        page.keyboard.press("h")
+        expect(page.locator("#viewer")).to_have_css("filter", "none")
         page.get_by_role("link", name="See the stored pictures").click()
         expect(page.locator("#pictures img")).not_to_have_js_property("naturalWidth", 0)
         page.goto(f"{url}#/?case=nobody")
         expect(page.locator("#alert")).to_contain_text("no case nobody")
         expect(page.locator("#decision")).to_be_hidden()
+
+
+def test_a_read_only_run_says_so_before_anyone_writes_a_comment(page, tmp_path, monkeypatch):
+    monkeypatch.setattr(LiveRun, "why_no_signing", "this run is read-only")
+    with serving(write_run(tmp_path)) as url:
+        page.goto(f"{url}#/?case=broken")
+        expect(page.locator("#decision-note")).to_have_text("This run is read-only.")
+        expect(page.get_by_label("Comment")).to_be_disabled()
 
 
 def test_no_view_breaks_an_accessibility_rule(page, tmp_path):

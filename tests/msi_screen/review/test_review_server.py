@@ -1,65 +1,38 @@
-import io
-import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
-import httpx
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
-from PIL import Image
 
 from msi_core.errors import InputError
 from msi_screen.next_step import Action
 from msi_screen.review import listing
-from msi_screen.review.app import create_app
 from msi_screen.review.guard import Access
 from msi_screen.review.live_run import LiveRun
-from msi_screen.review.server import ReviewServer
-from msi_screen.runs.folder import RunFolder
+from msi_screen.runs.folder import RunFolder, Shelf
 from msi_screen.runs.worklist import open_run
-from tests.builders.review_runs import GREEN, HOT, ODD_ID, PINK, slide_path, store_slide, write_run
+from tests.builders.review_client import case, connect, ids, of_slide, pixels, sign
+from tests.builders.review_runs import (
+    CORNERS,
+    GREEN,
+    HOT,
+    ODD_ID,
+    OVERVIEW_SIZE,
+    PINK,
+    SIDE,
+    SIZE,
+    mark_corners,
+    slide_path,
+    store_slide,
+    write_run,
+)
 from tests.builders.runs import read_rows
 from wsi_msi.synthetic.scanners import SCANNERS
-
-TOKEN = "t" * 24
 
 
 @pytest.fixture
 def run(tmp_path):
     return write_run(tmp_path)
-
-
-def connect(run, **access):
-    """A client, and the run that it sees. Nothing follows the run until `catch_up` is called."""
-    live = LiveRun(run)
-    app = create_app(live, Access(TOKEN, **access))
-    return TestClient(app, base_url=f"http://127.0.0.1:8000/{TOKEN}/api/"), live
-
-
-def ids(client, **query):
-    return [row["id"] for row in client.get("cases", params=query).json()["cases"]]
-
-
-def case(client, case_id, **query):
-    return client.get("case", params={"case": case_id, **query}).json()
-
-
-def sign(client, shown, action="send", reviewer="Reviewer A", headers=None, **more):
-    seen = {"result_id": shown["resultId"], "decisions_seen": len(shown["decisions"])}
-    body = {"case": shown["id"], "action": action, "reviewer": reviewer, **seen, **more}
-    return client.post("decisions", json=body, headers=headers)
-
-
-def of_slide(client, path, case_id="007", **query):
-    slide = case(client, case_id)["mainSlide"]
-    names = {"case": case_id, "slide": slide["id"], "version": slide["version"]}
-    return client.get(path, params=names | query)
-
-
-def pixels(response):
-    return np.asarray(Image.open(io.BytesIO(response.content))).astype(int)
 
 
 def test_the_worklist_filters_searches_sorts_and_pages(run, monkeypatch):
@@ -109,13 +82,16 @@ def test_a_decision_reaches_the_tables_and_leaves_the_results_alone(run):
     row = read_rows(run / "cases.csv", "case_id")["007"]
     assert (row["triage"], row["next_step"]) == ("not_flagged", "awaiting_result")
     assert (row["reviewer"], row["comment"]) == ("Reviewer A", "'=TILs")
+    assert "Awaiting the sequencing result" in (run / "summary.html").read_text()
     assert all(file.read_bytes() == content for file, content in before.items())
 
 
 def test_a_decision_on_a_result_that_has_just_been_replaced_is_refused(run):
-    client, _ = connect(run)
+    client, live = connect(run)
     shown = case(client, "007")
     store_slide(run, "007", 2.0)
+    assert sign(client, shown, "decline").status_code == 409
+    live.catch_up()
     assert sign(client, shown, "decline").status_code == 409
     now = case(client, "007")
     assert (now["triage"]["code"], now["decisions"]) == ("flagged", [])
@@ -211,6 +187,7 @@ def test_without_the_scored_file_only_stored_pictures_are_shown(run, fate):
 def test_only_the_pages_own_requests_for_the_runs_own_files_are_answered(run):
     client, _ = connect(run)
     assert client.get("run").status_code == 200
+    assert "--ink" in client.get("../palette.css").text
     for path in ("/", "/api/run", f"/{'u' * 24}/api/run", "/é/"):
         assert client.get(f"http://127.0.0.1:8000{path}").status_code == 403
     assert client.get("run", headers={"Host": "other.example"}).status_code == 403
@@ -234,18 +211,66 @@ def test_behind_a_proxy_the_name_is_the_proxys(run):
             Access(**bad)
 
 
-def test_the_command_serves_on_loopback_and_writes_the_tables_before_it_ends(run, tmp_path):
-    with pytest.raises(InputError, match="not a run folder"):
-        ReviewServer(tmp_path)
-    command = [sys.executable, "-m", "msi_screen", "review", run, "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            url = httpx.URL(process.stdout.readline().split()[-1])
-            assert url.host == "127.0.0.1"
-            with pytest.raises(InputError, match="is taken"):
-                ReviewServer(run, port=url.port)
-            with httpx.Client(base_url=url.join("api/"), timeout=60, trust_env=False) as client:
-                assert sign(client, case(client, "007")).status_code == 201
-        finally:
-            process.send_signal(signal.SIGTERM)
-    assert read_rows(run / "cases.csv", "case_id")["007"]["decision"] == "send"
+def test_a_signing_reads_one_case_and_the_follower_only_what_changed(run, monkeypatch):
+    client, live = connect(run)
+    shown, folder = case(client, "007"), RunFolder(run)
+    folder.begin(folder.read_manifest())
+    store_slide(run, "gap-2", 5.0)
+    loaded, load = [], Shelf.load
+    monkeypatch.setattr(Shelf, "load", lambda *given: loaded.append(given[1]) or load(*given))
+    with monkeypatch.context() as patch:
+        patch.delattr(RunFolder, "read_manifest")
+        assert sign(client, shown).status_code == 201
+    live.catch_up()
+    assert loaded == ["007", "gap-2"]
+    assert read_rows(run / "cases.csv", "case_id")["gap"]["triage"] == "flagged"
+
+
+@pytest.mark.parametrize("change", ["model", "case", "slide key", "read key"])
+def test_a_new_run_that_changes_a_case_stops_its_signing_at_once(run, change):
+    client, live = connect(run)
+    shown, folder = case(client, "top"), RunFolder(run)
+    old = folder.read_manifest()
+    fewer_slides = replace(old.cases[0], slides=old.cases[0].slides[:1])
+    changes = {
+        "model": {"model": old.model.model_copy(update={"checksum": "1" * 64})},
+        "case": {"cases": (fewer_slides, *old.cases[1:])},
+        "slide key": {"slide_keys": old.slide_keys | {"top-2": "new"}},
+        "read key": {"read_keys": {"top": "new"}},
+    }
+    folder.write_manifest(old.model_copy(update=changes[change]))
+    assert sign(client, shown).status_code == 409
+    assert sign(client, case(client, "007")).status_code == (409 if change == "model" else 201)
+    live.catch_up()
+    assert case(client, "top")["resultId"] != shown["resultId"]
+    assert sign(client, case(client, "top")).status_code == 201
+
+
+def test_a_result_damaged_in_place_is_noticed_at_signing(run):
+    client, live = connect(run)
+    live.catch_up()
+    (run / "slides/007/result.json").write_text("cut")
+    assert sign(client, case(client, "007"), "decline").status_code == 409
+    live.catch_up()
+    shown = case(client, "007")
+    assert shown["triage"]["code"] == "incomplete"
+    assert shown["step"]["text"] == "Wait for the run to finish"
+
+
+def test_marks_in_the_corners_of_an_odd_slide_lie_under_their_overlays(run):
+    mark_corners(run, "007")
+    client, _ = connect(run)
+    layers = of_slide(client, "slide").json()
+    assert layers["corners"] == [list(corner) for corner in CORNERS]
+    boxes = sorted([*np.min(ring, axis=0), *np.max(ring, axis=0)] for ring in layers["tissue"])
+    marks = sorted([x, y, x + SIDE, y + SIDE] for x, y in CORNERS)
+    assert np.abs(np.subtract(boxes, marks)).max() <= SIZE[0] / OVERVIEW_SIZE[0]
+    for level in range(12, 6, -1):
+        downsample = 2 ** (12 - level)
+        column, row = (int(side / downsample) // 510 for side in SIZE)
+        tile = of_slide(client, "slide/tile", full=True, level=level, column=column, row=row)
+        is_glass = pixels(tile)[..., 0] > (GREEN[0] + 245) / 2
+        # Where the last mark starts, along a row and a column that run through it.
+        x, y = (np.flatnonzero(line[:-2])[-1] + 1 for line in (is_glass[-3], is_glass[:, -3]))
+        found = x + max(column * 510 - 1, 0), y + max(row * 510 - 1, 0)
+        assert found == pytest.approx(np.divide(CORNERS[-1], downsample), abs=1)

@@ -56,7 +56,7 @@ export async function showCase({ run, navigated, isLatest }) {
   showBar(item);
   fill(byId("rail"), rail(item, view === "reads" ? null : slide));
   showFindings(item, slide, isNew);
-  offerDecision(item, run.reviewer);
+  offerDecision(item, run);
   fill(byId("slide-note"), view !== "reads" && slideNote(item, slide, layers, view));
   const onViewer = view === "slide" && layers;
   byId("slide-view").hidden = !onViewer;

@@ -18,13 +18,15 @@ function unchoose(why) {
   byId("decision-note").textContent = why;
 }
 
-export function offerDecision(item, signedIn) {
+export function offerDecision(item, { reviewer: signedIn, whyNoSigning }) {
   const before = onScreen;
   onScreen = item;
   form.inert = false;
   reviewer.readOnly = signedIn !== null;
   reviewer.value = signedIn ?? reviewer.value;
-  if (before?.id !== item.id) {
+  for (const control of form.elements) control.disabled = Boolean(whyNoSigning);
+  if (whyNoSigning) unchoose(whyNoSigning);
+  else if (before?.id !== item.id) {
     comment.value = drafts.get(item.id) ?? "";
     unchoose("");
   } else if (before.resultId !== item.resultId) {
@@ -35,7 +37,7 @@ export function offerDecision(item, signedIn) {
 }
 
 export function choose(index) {
-  if (form.inert) return;
+  if (form.inert || comment.disabled) return;
   action[index].checked = true;
   (reviewer.value.trim() ? comment : reviewer).focus();
 }

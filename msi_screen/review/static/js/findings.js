@@ -45,7 +45,7 @@ function screen(item) {
 }
 
 function sequencing({ reads, call, readsWaiting }, plots) {
-  const absent = readsWaiting ? "The reads wait for the run." : "No reads in this run.";
+  const absent = readsWaiting ? "The reads wait for the run." : "Not sequenced.";
   if (!reads) return part("Sequencing", el("small", {}, absent));
   return part(
     "Sequencing",

@@ -31,14 +31,14 @@ export function showPlace(view, [width, height]) {
 export function showLegend(slide, look) {
   const key = (kind, colour, text) =>
     el("span", {}, el("i", { class: kind, style: `color: ${colour}` }), text);
-  const heat = look.heat && slide.corners.length > 0;
+  const { heat } = look;
   const keys = [
     heat && key("hatched", slide.colours.unscored, "Not scored"),
     look.regions && key("line", slide.colours.tissue, "Tissue"),
     look.regions && key("hatched", slide.colours.marker, "Marker"),
   ];
   const keyRow = keys.some(Boolean) && el("div", { class: "keys" }, keys);
-  fill(byId("legend"), heat && ramp(look.heat, slide[look.heat]), keyRow);
+  fill(byId("legend"), heat && ramp(heat, slide[heat]), keyRow);
 }
 
 function ramp(name, { ramp: colours, high }) {

@@ -41,7 +41,7 @@ async function poll() {
     const before = run;
     run = await fetchJson(apiUrl("run"));
     showRun(run);
-    const changed = run.revision !== before?.revision || run.trouble !== before.trouble;
+    const changed = JSON.stringify(run) !== JSON.stringify(before);
     if (changed || failed) await show();
   } catch (error) {
     fail(error);

@@ -4,6 +4,12 @@
 const FILLED_UNDER_PX = 110;
 const CLEAR_OVER_PX = 190;
 
+/** From 1, for a tile that is filled with its colour, to 0 for one that is only framed. */
+export function filling(slide, view) {
+  const grown = (slide.tileSide * view.scale - FILLED_UNDER_PX) / (CLEAR_OVER_PX - FILLED_UNDER_PX);
+  return 1 - Math.min(Math.max(grown, 0), 1);
+}
+
 function pathOf(rings) {
   const path = new Path2D();
   for (const ring of rings) {
@@ -62,10 +68,8 @@ export class Overlay {
       const y1 = Math.round(top + (y + slide.tileSide) * scale);
       return x1 < 0 || y1 < 0 || x0 > width || y0 > height ? null : [x0, y0, x1 - x0, y1 - y0];
     };
-    if (look.heat && slide.corners.length) {
-      const grown =
-        (slide.tileSide * view.scale - FILLED_UNDER_PX) / (CLEAR_OVER_PX - FILLED_UNDER_PX);
-      const filled = 1 - Math.min(Math.max(grown, 0), 1);
+    if (look.heat) {
+      const filled = filling(slide, view);
       context.globalAlpha = look.opacity * filled;
       context.fillStyle = hatching(context, slide.colours.unscored);
       context.fill(onScreen(this.tissue), "evenodd");

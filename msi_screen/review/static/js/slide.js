@@ -4,11 +4,12 @@ import { slideUrl } from "./api.js";
 import { byId } from "./dom.js";
 import { markInGallery, showGallery } from "./gallery.js";
 import { MPP_AT_1X, showLegend, showPlace, showScale, showTileAt } from "./instruments.js";
-import { Overlay } from "./overlay.js";
+import { filling, Overlay } from "./overlay.js";
 import { current, note } from "./route.js";
 import { Viewer } from "./viewer.js";
 
 const DEFAULT_OPACITY = 60;
+const INSTRUMENTS_PX = 64; // the legend and the scale bar, which must not hide tissue
 const LOST_TILE_PAUSE_MS = 3000;
 const POWERS = [0, 2, 10, 20, 40];
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -65,6 +66,8 @@ function draw() {
   if (!viewer.isOpen) return;
   const view = viewer.view();
   overlay.draw(view, look, hidden ? null : chosen);
+  // Through a tile's colour, eosin would pass for evidence of MSI-high.
+  viewer.fade(look.heat ? Math.min(1.5 * look.opacity, 1) * filling(shown.layers, view) : 0);
   showScale(view, shown.layers.mpp);
   showPlace(view, shown.layers.size);
 }
@@ -93,16 +96,18 @@ function onTileLost() {
 
 function showLook() {
   const route = current();
-  const heat = { none: null, attention: "attention" }[route.heat];
+  const hasTiles = shown.layers.corners.length > 0;
+  const heat = route.heat === "attention" ? "attention" : "evidence";
   const percent = Math.min(Math.max(Number(route.opacity) || DEFAULT_OPACITY, 10), 100);
   look = {
-    heat: hidden || heat === null ? null : (heat ?? "evidence"),
+    heat: hasTiles && !hidden && route.heat !== "none" ? heat : null,
     regions: !hidden && route.regions === "on",
     opacity: percent / 100,
   };
   byId("opacity").value = percent;
   for (const button of byId("layers").children) {
     const { layer } = button.dataset;
+    button.disabled = layer !== "regions" && !hasTiles;
     button.setAttribute("aria-pressed", layer === "regions" ? look.regions : look.heat === layer);
   }
   showLegend(shown.layers, look);
@@ -146,7 +151,7 @@ function fitTissue(immediately) {
   const box = points.length
     ? [extreme(Math.min, 0), extreme(Math.min, 1), extreme(Math.max, 0), extreme(Math.max, 1)]
     : [0, 0, ...size];
-  viewer.frame(box, 1.15, immediately);
+  viewer.frame(box, 1.06, { immediately, footPx: INSTRUMENTS_PX });
 }
 
 function magnify(power) {

@@ -82,10 +82,16 @@ export class Viewer {
     viewport.panTo(new OpenSeadragon.Point(x / width, y / width), immediately || still.matches);
   }
 
-  /** Show all of a box of level-0 pixels, with `room` times its size around it. */
-  frame([left, top, right, bottom], room, immediately = false) {
-    const { clientWidth, clientHeight } = this.element;
-    const scale = Math.min(clientWidth / (right - left), clientHeight / (bottom - top)) / room;
-    this.goTo({ x: (left + right) / 2, y: (top + bottom) / 2, scale }, immediately);
+  /** Show all of a box of level-0 pixels, with `room` times its size, above a clear foot. */
+  frame([left, top, right, bottom], room, { immediately = false, footPx = 0 } = {}) {
+    const [width, height] = [this.element.clientWidth, this.element.clientHeight - footPx];
+    const scale = Math.min(width / (right - left), height / (bottom - top)) / room;
+    const y = (top + bottom + footPx / scale) / 2;
+    this.goTo({ x: (left + right) / 2, y, scale }, immediately);
+  }
+
+  /** Take the slide's colours towards grey, by a share from 0 to 1. */
+  fade(share) {
+    this.element.style.filter = share ? `grayscale(${share})` : "";
   }
 }
