@@ -50,39 +50,49 @@ def plan_grid(
     """Lay a grid from the canvas's corner, and keep the tiles with tissue and no marker."""
     size = max(round(preprocessing.tile_um / slide.mpp), 1)
     frame = Frame.of(mask.shape, slide.size)
+    # The grid's lines, at level 0 and in the mask. The last may lie beyond the edge.
     xs, ys = (np.arange(0, side + size, size) for side in slide.size)
     columns = np.rint(xs / frame.x_downsample).astype(int)
     rows = np.rint(ys / frame.y_downsample).astype(int)
     area = np.maximum(np.outer(np.diff(rows), np.diff(columns)), 1)
 
     def count(pixels: NDArray[np.bool_]) -> NDArray[np.int32]:
+        """How many of these mask pixels each tile has."""
         totals = cv2.integral(pixels.view(np.uint8))
         corners = totals[np.ix_(rows.clip(max=mask.shape[0]), columns.clip(max=mask.shape[1]))]
         return np.asarray(np.diff(np.diff(corners, axis=0), axis=1))
 
-    # The U-Net can take the dark rim of dense tissue for ink, but no pen draws so fine a line.
-    nib = np.ones((2 * round(_FINEST_STROKE_UM / 2 / (frame.x_downsample * slide.mpp)) + 1,) * 2)
-    strokes = cv2.morphologyEx((mask == Region.MARKER).view(np.uint8), cv2.MORPH_OPEN, nib)
-    marker = count(strokes.view(bool)) >= _MARKER_PIXELS
+    marker = count(_strokes(mask, frame.x_downsample * slide.mpp)) >= _MARKER_PIXELS
     # What could not be decoded may be tissue, so it must not pass for glass.
-    unknown = count(damaged) if damaged.any() else 0
-    enough = count(mask == Region.TISSUE) + unknown >= preprocessing.min_tissue * area
-    row, column = np.nonzero(enough & ~marker)
-    dropped = Counter({Drop.MARKER: int(marker.sum()), Drop.GLASS: int((~enough & ~marker).sum())})
+    tissue = count((mask == Region.TISSUE) | damaged) >= preprocessing.min_tissue * area
+    row, column = np.nonzero(tissue & ~marker)
     # Each place in the grid has its own lot, so a copy in another format draws the same bag.
     lots = np.random.default_rng(seed_from(area.shape)).random(area.shape)
-    coords = np.stack([xs[column], ys[row]], axis=1).astype(np.int64)
-    order = np.argsort(lots[row, column])
-    # Closing bridges a stroke that crosses tissue, but not a ring drawn around it on the glass.
-    bridge = np.ones(
-        (2 * math.ceil(_WIDEST_STROKE_UM / 2 / preprocessing.tile_um) + 1,) * 2, np.uint8
+    return TilePlan(
+        coords=np.stack([xs[column], ys[row]], axis=1).astype(np.int64),
+        size_level0=size,
+        size_px=preprocessing.tile_px,
+        dropped=Counter(
+            {Drop.MARKER: int(marker.sum()), Drop.GLASS: int((~tissue & ~marker).sum())}
+        ),
+        draw_order=np.argsort(lots[row, column]),
+        inked_tissue=int((marker & _bridged(tissue, preprocessing.tile_um)).sum()),
     )
-    padded = np.pad(enough, len(bridge)).view(np.uint8)
-    on_tissue = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, bridge)[
-        (slice(len(bridge), -len(bridge)),) * 2
-    ]
-    inked = np.count_nonzero(marker & on_tissue)
-    return TilePlan(coords, size, preprocessing.tile_px, dropped, order, int(inked))
+
+
+def _strokes(mask: NDArray[np.uint8], mpp: float) -> NDArray[np.bool_]:
+    """The U-Net can take the dark rim of dense tissue for ink, but no pen draws so fine a line."""
+    nib = np.ones((2 * round(_FINEST_STROKE_UM / 2 / mpp) + 1,) * 2)
+    opened = cv2.morphologyEx((mask == Region.MARKER).view(np.uint8), cv2.MORPH_OPEN, nib)
+    return np.asarray(opened).view(bool)
+
+
+def _bridged(tissue: NDArray[np.bool_], tile_um: float) -> NDArray[np.bool_]:
+    """Fills in a stroke that crosses tissue, but not a ring drawn around it on the glass."""
+    span = 2 * math.ceil(_WIDEST_STROKE_UM / 2 / tile_um) + 1
+    padded = np.pad(tissue, span).view(np.uint8)
+    closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((span, span), np.uint8))
+    return np.asarray(closed[span:-span, span:-span], bool)
 
 
 def plan_ready_tiles(slide: Slide, preprocessing: Preprocessing) -> TilePlan:

@@ -140,9 +140,9 @@ def write_ndpi(path, pixels, mpp):
 MIRAX_STEP_PX = 240  # photos of 256 px overlap by 16
 
 
-def write_mirax(path, pixels, mpp, corner, fill_rgb):
-    """Photos of `pixels`, laid `corner` photos from the top left of a canvas of 32 by 48."""
-    across, down, side, levels = 32, 48, 256, 4
+def write_mirax(path, pixels, mpp, corner, fill_rgb, canvas=(32, 48)):
+    """Photos of `pixels`. The `corner` at which they start and the `canvas` count in photos."""
+    (across, down), side, levels = canvas, 256, 4
     padded = np.pad(pixels, ((0, side), (0, side), (0, 0)), mode="edge")
     images = {
         (corner[0] + x // MIRAX_STEP_PX, corner[1] + y // MIRAX_STEP_PX): padded[y:, x:][

@@ -12,6 +12,8 @@ from PIL import Image
 from msi_core.bundle import open_bundle
 from msi_core.pooling import sigmoid
 from msi_core.runtime import Compute
+from tests.builders import vendors
+from tests.builders.dicom import write_series
 from tests.builders.slides import write_tiff
 from wsi_msi.geometry import Level0Box, PixelBox
 from wsi_msi.reading.choice import open_source
@@ -25,12 +27,20 @@ JPEG = {"compression": "jpeg", "compressionargs": {"level": 90}}
 
 
 @pytest.fixture(scope="module")
-def score(tmp_path_factory):
+def result_of(tmp_path_factory):
     scorer = Scorer(open_bundle("starter"), open_bundle("segmenter"), Compute(threads=1))
 
-    def scored(path):
+    def result(path, **hints):
         folder = Path(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
-        result = scorer.score(path, SlideHints(), folder, pictures=False)
+        return scorer.score(path, SlideHints(**hints), folder, pictures=False)
+
+    return result
+
+
+@pytest.fixture
+def score(result_of):
+    def scored(path, **hints):
+        result = result_of(path, **hints)
         assert result.status == "scored", result.reason
         return float(sigmoid(result.bag.mean_logit))
 
@@ -47,6 +57,35 @@ def test_one_scene_at_four_scanners_scales(score, shared_data, tmp_path):
         scene = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=method)
         scores.append(score(write_tiff(tmp_path / "a.tif", scene, mpp, downsamples=(1, 4), **JPEG)))
     assert np.ptp(scores) < 0.05
+
+
+def test_one_scene_in_every_format(score, shared_data, tmp_path):
+    with open_slide(shared_data / "slides/core-gt450-40x.tiff") as slide:
+        pixels = slide.read(Level0Box(8000, 5500, 7000, 8500), 3584, 4352)
+    mpp = round(slide.mpp * 7000 / 3584, 4)
+    paths = [
+        write_tiff(tmp_path / "a.tif", pixels, mpp, tile=None, compression=None),
+        vendors.write_gt450(tmp_path / "a.svs", pixels, mpp, None),
+        vendors.write_ndpi(tmp_path / "a.ndpi", pixels, mpp),
+        vendors.write_philips(tmp_path / "b.tif", pixels, mpp, missing=lambda _: False),
+        vendors.write_mirax(tmp_path / "a.mrxs", pixels, mpp, (0, 0), (255, 255, 255)),
+        write_series(tmp_path / "series", pixels, mpp)[0],
+    ]
+    assert np.ptp([score(path) for path in paths]) < 0.05
+
+
+def test_the_awkward_files_once_their_pixel_size_is_given(score, result_of, shared_data):
+    awkward, original = shared_data / "awkward", shared_data / "slides/skin-aperio-20x.svs"
+    expected = result_of(original)
+    with open_slide(original) as slide:
+        colours = slide.overview(8).rgb
+    for copy in ("webp.tiff", "wrong-mpp.tiff", "dicom-ybr-full/1.dcm"):
+        result = result_of(awkward / copy, fallback_mpp=0.499)
+        assert (result.status, result.cause) == (expected.status, expected.cause)
+        assert result.tissue_mm2 == pytest.approx(expected.tissue_mm2, rel=0.03)
+        with open_slide(awkward / copy, SlideHints(mpp=0.499)) as slide:
+            assert cv2.absdiff(slide.overview(8).rgb, colours).mean() < 1.5
+    assert 0 < score(awkward / "jpeg2000-no-mpp.svs", fallback_mpp=0.5) < 1
 
 
 def test_a_scanners_colours_and_their_srgb_twin(score, shared_data, tmp_path):

@@ -7,6 +7,7 @@ from tests.builders.dicom import ENCODINGS, write_series
 from tests.builders.slides import assert_shows, chart
 from wsi_msi.geometry import Level0Box
 from wsi_msi.identity import companions, dicom_series, fingerprint_slide, slide_in_folder
+from wsi_msi.reading.decoding import decode_jpeg2000
 from wsi_msi.reading.source import NotColourError, UnreadableRegionError
 from wsi_msi.slide import open_slide
 from wsi_msi.synthetic.scanners import icc_profile, to_scanner
@@ -91,3 +92,14 @@ def test_a_fluorescence_series_is_not_colour(tmp_path):
     grey = {"SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"}
     with pytest.raises(NotColourError), open_slide(write_series(tmp_path, chart(), **grey)[0]):
         pass
+
+
+def test_jpeg_2000_with_halved_chroma_is_converted_once():
+    # From OpenJPEG's opj_compress: 16 by 16 px at 4:2:2, with Y 150, Cb 140 and Cr 180.
+    frame = bytes.fromhex(
+        "ff4fff51002f0000000000100000001000000000000000000000001000000010000000000000000000030701"
+        "01070201070201ff52000c00000001000204040001ff5c000a4040484850484850ff640005000178ff90000a"
+        "00000000002e0001ff93c3e71014005272c4e0183fc1f20313ff64c7d40c13ff63e61edd808080808080ffd9"
+    )
+    rgb = decode_jpeg2000(frame, (16, 16), stored_as_rgb=False)
+    np.testing.assert_allclose(rgb, np.full((16, 16, 3), (223, 109, 171)), atol=1)

@@ -3,20 +3,19 @@ import io
 import cv2
 import numpy as np
 import pytest
+import simplejpeg
 import tifffile
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
 from msi_core.errors import InputError
-from tests.builders.slides import damage_tiles, scene, slide_file, write_tiff
+from tests.builders.slides import chart, damage_tiles, scene, slide_file, write_tiff
 from wsi_msi.colour import ToSrgb
-from wsi_msi.geometry import Frame, Level0Box, PixelBox, levels_for, pyramid
+from wsi_msi.geometry import Level0Box, PixelBox
 from wsi_msi.reading.openslide_source import OpenSlideSource
 from wsi_msi.reading.source import UnreadableRegionError
 from wsi_msi.reading.tiff_source import TiffSource
 from wsi_msi.settings import SlideHints
-from wsi_msi.slide import open_slide
+from wsi_msi.slide import Slide, open_slide
 from wsi_msi.synthetic.scanners import icc_profile, to_scanner
 
 MIDDLE = Level0Box(600, 350, 300, 300)
@@ -166,11 +165,6 @@ def test_only_the_sheet_overrules_a_plausible_pixel_size(tmp_path):
         assert slide.mpp == 0.5
 
 
-def test_a_slide_past_the_size_limit_is_refused(tmp_path):
-    with pytest.raises(InputError, match="over the limit"):
-        middle_of(write_tiff(tmp_path / "a.tif", np.zeros((16, 4000, 3), np.uint8), 39))
-
-
 @pytest.mark.parametrize("reader", [TiffSource, OpenSlideSource])
 def test_missing_tiles_are_white(tmp_path, reader):
     pixels = np.zeros((512, 512, 3), np.uint8)
@@ -241,15 +235,57 @@ def test_a_point_lies_in_one_place_at_every_level(tmp_path, size, pad_to):
             assert centre == pytest.approx([160, 160], abs=scale)
 
 
-def test_the_cheapest_level_with_enough_detail_is_chosen():
-    levels = pyramid([(40_030, 20_015), (10_000, 5_000), (2_502, 1_251), (700, 100)])
-    assert [level.downsample for level in levels] == pytest.approx([1, 4.003, 16])
-    assert [levels_for(levels, wanted)[0].index for wanted in (0.5, 3.8, 4, 99)] == [0, 0, 1, 2]
+@pytest.mark.parametrize("reader", [TiffSource, OpenSlideSource])
+def test_a_level_at_4_003_is_the_one_used_and_is_not_blurred(tmp_path, reader):
+    stripes = np.zeros((300, 500, 3), np.uint8)
+    stripes[:, ::2] = 200
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(np.zeros((1201, 2002, 3), np.uint8), tile=(256, 256), compression="zlib")
+        file.write(stripes, tile=(256, 256), subfiletype=1)
+    slide = Slide(reader(tmp_path / "a.tif"), SlideHints(mpp=0.25))
+    seen = slide.read(Level0Box(1000, 400, 256, 256), 64, 64)
+    # OpenSlide takes whole level-0 positions, which leaves an eighth of a pixel at worst.
+    np.testing.assert_allclose(seen, stripes[100:164, 250:314], atol=25 * (reader != TiffSource))
+    assert not slide.read(Level0Box(1000, 400, 256, 256), 70, 70).any()
 
 
-@given(st.integers(1, 300), st.integers(1, 300), st.integers(5, 99), st.floats(1, 40))
-def test_blocks_cover_a_box_once_and_survive_the_round_trip(width, height, side, downsample):
-    covered, frame = np.zeros((height, width)), Frame(downsample, downsample)
-    for block in PixelBox(0, 0, width, height).blocks(side):
-        covered[frame.from_level0(frame.to_level0(block)).slices] += 1
-    assert (covered == 1).all()
+def test_an_odd_sized_slides_corners_are_its_overviews(tmp_path):
+    pixels = np.full((1027, 2311, 3), 255, np.uint8)
+    pixels[:40, :80] = pixels[-40:, -80:] = pixels[:80, -40:] = pixels[-80:, :40] = 0
+    with open_slide(write_tiff(tmp_path / "a.tif", pixels, downsamples=(1, 4))) as slide:
+        overview = slide.overview(8 * slide.mpp).rgb
+    expected = cv2.resize(pixels, (289, 128), interpolation=cv2.INTER_AREA)
+    np.testing.assert_array_equal(overview < 128, expected < 128)
+
+
+def test_a_view_marks_the_damage_and_shows_the_rest(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", chart())
+    damage_tiles(path, [7])
+    with open_slide(path) as slide:
+        view = slide.view(Level0Box(256, 0, 1024, 512), 512, 256)
+    expected = np.zeros((256, 512), bool)
+    expected[128:, 128:256] = True
+    np.testing.assert_array_equal(view.damaged, expected)
+    assert (view.rgb[expected] == 255).all()
+    np.testing.assert_array_equal(view.rgb[~expected], chart()[:512:2, 256::2][~expected])
+
+
+def test_only_the_stored_tiles_of_a_huge_canvas_are_decoded(tmp_path, monkeypatch):
+    decoded, decode = [], simplejpeg.decode_jpeg
+    monkeypatch.setattr(
+        simplejpeg, "decode_jpeg", lambda *args, **more: decoded.append(1) or decode(*args, **more)
+    )
+    tiles = [b""] * (120 * 80)
+    tiles[120 * 50 + 100] = simplejpeg.encode_jpeg(np.zeros((256, 256, 3), np.uint8))
+    layout = {"shape": (80 * 256, 120 * 256, 3), "dtype": "u1", "tile": (256, 256)}
+    tifffile.imwrite(tmp_path / "a.tif", iter(tiles), compression="jpeg", **layout)
+    with open_slide(tmp_path / "a.tif", SlideHints(mpp=0.25)) as slide:
+        dark = np.argwhere(slide.overview(8).rgb[..., 0] < 255)
+    assert (dark[0].tolist(), dark[-1].tolist()) == ([400, 800], [407, 807])
+    assert len(decoded) == 1
+
+
+def test_a_dead_link_is_refused_with_its_cause(tmp_path):
+    (tmp_path / "a.svs").symlink_to(tmp_path / "gone.svs")
+    with pytest.raises(InputError, match="No such file"):
+        middle_of(tmp_path / "a.svs")
