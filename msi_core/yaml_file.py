@@ -32,7 +32,7 @@ class _Loader(yaml.SafeLoader):
         ]
     }
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if getattr(event, "tag", None):
             raise yaml.MarkedYAMLError(problem="tags are not read", problem_mark=event.start_mark)
@@ -47,12 +47,13 @@ def read_mapping(path: Path) -> dict[str, Any]:
         if root is None:
             return {}
         _check(path, root)
-        values = _Loader("").construct_document(root)  # type: ignore[no-untyped-call]
+        values = _Loader("").construct_document(root)
     except yaml.MarkedYAMLError as error:
         marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
         lines = " to ".join(dict.fromkeys(str(mark.line + 1) for mark in marks))
         raise InputError(f"{path} is not valid YAML at line {lines}: {error.problem}") from error
-    except (yaml.YAMLError, RecursionError) as error:
+    # PyYAML lets the last three through: for deep nesting, and for an escape beyond Unicode.
+    except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold `key: value` lines")

@@ -12,7 +12,7 @@ _LEAST_SCORE_OF_GROUP = {1: 6, 2: 7, 3: 7, 4: 8, 5: 9}
 
 def gleason_score(text: str) -> int | None:
     """The total of `7`, `3+4` or `3+4=7`; the highest of several. None if unclear."""
-    scores = []
+    scores: list[int] = []
     for part in _parts(text):
         if sums := {int(first) + int(second) for first, second in _PATTERNS.findall(part)}:
             if any(int(match[0]) not in sums for match in _STATED_TOTAL.finditer(part)):

@@ -13,7 +13,7 @@ from msi_screen.cases import Case, SlideEntry
 from msi_screen.settings import RunSettings
 from msi_screen.sheet import read_sheet
 from wsi_msi.formats import PICTURE_SUFFIXES, slide_id_of
-from wsi_msi.identity import companions, dicom_series, is_dicom
+from wsi_msi.identity import companions, dicom_series, is_dicom, mirax_file_of
 
 # What lies beside slides. Any other file is tried as a slide, and so gets a row.
 _OTHER_SUFFIXES = (
@@ -46,6 +46,7 @@ def gather_inputs(
     for path in dict.fromkeys(Path(path).absolute() for path in paths):
         if not os.path.lexists(path):
             raise InputError(f"{path} does not exist")
+        path = mirax_file_of(path) or path
         if path.is_dir():
             slides.update(search.slides_in(path))
         elif path.suffix.lower() in TABLE_SUFFIXES:

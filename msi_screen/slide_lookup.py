@@ -24,8 +24,7 @@ class SlideLookup:
         """The files that `path` can mean. If there is none, `path` itself, to fail as missing."""
         if path.suffix in _FEATURE_SUFFIXES:
             path = path.with_suffix("")
-        # A MIRAX file has a folder of the same name beside it.
-        if path.is_file() or (path.is_dir() and not Path(f"{path}.mrxs").exists()):
+        if path.exists():
             return [path]
         if path.parent not in self._files_by_name:
             self._files_by_name[path.parent] = self._list(path.parent)

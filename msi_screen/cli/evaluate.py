@@ -27,14 +27,15 @@ def evaluate(
     ] = None,
     weight: Annotated[str | None, _column("How many cases each row stands for.")] = None,
     subgroup: Annotated[
-        list[str] | None, _column("Analyse this besides the usual clinical columns. Repeatable.")
+        list[str] | None,
+        _column("Analyse this besides the usual clinical columns. May be repeated."),
     ] = None,
     compare: Annotated[str | None, _column("A second score, to compare in pairs.")] = None,
     compare_table: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Take the second score from this table.")
     ] = None,
     sensitivity: Annotated[
-        list[float], typer.Option(metavar="S", help="A target sensitivity. Repeatable.")
+        list[float], typer.Option(metavar="S", help="A target sensitivity. May be repeated.")
     ] = list(defaults.SENSITIVITIES),  # noqa: B006
     prevalence: Annotated[
         float, typer.Option(metavar="P", help="Also give predictive values at this prevalence.")

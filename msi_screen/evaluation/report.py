@@ -136,7 +136,7 @@ def _calibration(scored: ScoredTable, metrics: Metrics) -> Section:
     if result is None:
         text = "The scores do not lie between 0 and 1, so they are not judged as probabilities."
         return Section("Calibration", [text, picture])
-    rows = [
+    rows: list[list[object]] = [
         ["Mean score", f"{decimal(metrics.prevalence)}, the prevalence", result.mean_score, None],
         [
             "Brier score",

@@ -61,6 +61,7 @@ def test_values_are_read_by_their_field_and_not_by_their_looks(tmp_path):
         ("loci: 2023", "put 2023 in quotation marks"),
         ("since: 2022-13-45", "since"),
         ("- 1", "key: value"),
+        ('model: "\\UFFFFFFFF"', "not valid YAML"),
         ("a: [", "not valid YAML"),
         ("capacity: !!int x", "tags are not read"),
         ("capacity: !!python/object/apply:os.getpid []", "not valid YAML"),

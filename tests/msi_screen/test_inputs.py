@@ -202,6 +202,7 @@ def test_nothing_in_a_folder_is_passed_over(tmp_path):
     found = gather(tmp_path, out="run")
     ids = {"S1.1", "S1.2", "B", "é b", "x.isyntax", "m", "dead"}
     assert {case.case_id for case in found.cases} == ids
+    assert [case.slides[0].path for case in gather(tmp_path / "m").cases] == [tmp_path / "m.mrxs"]
     assert set(found.skipped) == {
         str(tmp_path / n) for n in ("notes.txt", "label.jpg", "._S1.1.svs")
     }
