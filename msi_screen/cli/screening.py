@@ -25,11 +25,11 @@ def run(
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder: new, or to resume.")],
     model: Annotated[
         str | None,
-        typer.Option(metavar="M", help="A slide model's folder or name. Default: starter."),
+        typer.Option(metavar="MODEL", help="A slide model's folder or name. Default: starter."),
     ] = None,
     mpp: Mpp = None,
     loci: Annotated[
-        Path | None, typer.Option(metavar="L", help="Microsatellites, for cases with reads.")
+        Path | None, typer.Option(metavar="LIST", help="Microsatellites, for cases with reads.")
     ] = None,
     reference: Annotated[
         Path | None, typer.Option(metavar="FASTA", help="The genome, for CRAM files.")

@@ -1,16 +1,15 @@
 """One worker process, which is replaced when it dies. It imports little, so as to start early."""
 
 import os
-import signal
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
-from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pebble
 from loky.backend import get_context
 
+from msi_core.interrupts import starting_deaf_workers
 from msi_core.outcomes import Failed
 from msi_screen.work import worker
 
@@ -90,11 +89,6 @@ def _start_pool() -> Any:
     # Unlike spawn, loky does not import the caller's script again, and unlike fork it
     # does not inherit the locks of the caller's threads.
     pool = pebble.ProcessPool(1, 0, worker.prepare, [os.getpid()], get_context("loky"))
-    # Ctrl-C is for the parent. A worker inherits this mask, so it is deaf even while it starts.
-    resource_tracker.ensure_running()  # first, because starting this clears the mask
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
+    with starting_deaf_workers():
         pool.schedule(os.getpid)  # a pool starts with its first task
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
     return pool
