@@ -23,10 +23,14 @@ class Architecture(Record):
     """The channels inside each residual block."""
     dense: PositiveInt = 512
     embedding: PositiveInt = 512
+    ranks: dict[str, PositiveInt] = Field(default_factory=dict)
+    """In a slim copy: the layers that are split in two, each with the channels in between."""
+    is_sideways: bool = False
+    """In a slim copy: the convolutions take rows for columns."""
 
 
 class SlimNetwork(Record):
-    """A copy of the network without its idle channels and most padding columns."""
+    """A copy of the network that leaves out what barely reaches the logits."""
 
     name: str
     architecture: Architecture

@@ -1,5 +1,8 @@
 """The network of Ziegler et al., in the form that MiMSI's checkpoints have."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from torch import Tensor, nn
 
 from msi_core.mil import MilHead
@@ -39,10 +42,32 @@ class ReadNetwork(nn.Module):
         self.dense = nn.Linear(sizes.trunk * cells, sizes.dense)
         self.embed = nn.Linear(sizes.dense, sizes.embedding)
         self.head = MilHead(sizes.embedding, sizes.pooling)
+        for layer, rank in sizes.ranks.items():
+            self.set_submodule(layer, _split(self.get_submodule(layer), rank))
 
     def forward(self, items: Tensor) -> Tensor:
+        is_sideways = self.architecture.is_sideways
+        maps = self.stem(items.transpose(2, 3) if is_sideways else items)
         # Pooling before the ReLU gives the same numbers for a quarter of the comparisons.
-        maps = self.blocks(nn.functional.max_pool2d(self.stem(items), 2).relu())
-        embeddings = self.embed(self.dense(maps.flatten(1)).relu()).relu()
-        logits: Tensor = self.head(embeddings)
+        maps = self.blocks(nn.functional.max_pool2d(maps, 2).relu())
+        cells = (maps.transpose(2, 3) if is_sideways else maps).flatten(1)
+        logits: Tensor = self.head(self.embed(self.dense(cells).relu()).relu())
         return logits
+
+    def resized(self, weights: Mapping[str, Tensor], **sizes: object) -> "ReadNetwork":
+        """A new network with `weights`, whose architecture differs from this one's by `sizes`."""
+        network = ReadNetwork(self.architecture.model_copy(update=sizes))
+        network.load_state_dict(weights)
+        return network.eval()
+
+
+def _split(whole: Any, rank: int) -> nn.Sequential:
+    """Two layers in place of `whole`, with `rank` channels between them."""
+    if isinstance(whole, nn.Linear):
+        inputs, outputs = whole.in_features, whole.out_features
+        return nn.Sequential(nn.Linear(inputs, rank, bias=False), nn.Linear(rank, outputs))
+    stride, _ = whole.stride
+    return nn.Sequential(
+        nn.Conv2d(whole.in_channels, rank, (1, 3), (1, stride), padding=(0, 1), bias=False),
+        nn.Conv2d(rank, whole.out_channels, (3, 1), (stride, 1), padding=(1, 0)),
+    )

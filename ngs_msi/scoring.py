@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 THRESHOLD = 0.5  # Ziegler et al.
 _CLAMP = 1e-5  # MiMSI's, on each resample's probability
-_AUDIT_SIZES = (40, 240, 800)  # items; the next is tried only if one leaves the result in doubt
+_AUDIT_STEP = 40  # items; more are tried for as long as the result is in doubt
+_MAX_AUDITED_SHARE = 1 / 3  # past this, scoring everything again is the better bet
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # the fractions of its multiples are spread evenly, however many
 _MAX_SCORE_SHIFT = 0.01
 
 NetworkClass = Literal["MSI-H", "MSS", "indeterminate"]
@@ -154,39 +156,38 @@ class Scorer:
         if not _is_finite(bag):
             return None
         logits = np.array(bag.summary().logits)
-        for size in _AUDIT_SIZES:
-            errors = self._audit(bag, encoder, size)
+        for errors in self._audits(bag, encoder):
             bias = errors.mean()
             # The last term is for a rare, large error that the sample has missed.
-            doubt = 3 * errors.std() / np.sqrt(size) + 1 / size
+            doubt = 3 * errors.std() / np.sqrt(len(errors)) + 1 / len(errors)
             low, found, high = (
                 Interval.of(logits + bias + shift, confidence) for shift in (-doubt, 0, doubt)
             )
             is_one_class = low.network_class == found.network_class == high.network_class
             if is_one_class and high.score - low.score < 2 * _MAX_SCORE_SHIFT:
                 return Bag(bag.attention_logits, bag.item_logits + bias, bag.weights)
-            if size > bag.item_logits.size / 10:  # the next audit would be no cheaper than all
-                break
         return None
 
-    def _audit(self, bag: Bag, encoder: BagEncoder, size: int) -> NDArray[np.float64]:
-        """What items, spread evenly over the attention, lack of their exact pull on the logit."""
-        attention = bag.shares().ravel().cumsum()
-        marks = (np.arange(size) + 0.5) / size * attention[-1]
-        loci, resamples = np.unravel_index(attention.searchsorted(marks), bag.item_logits.shape)
+    def _audits(self, bag: Bag, encoder: BagEncoder) -> Iterator[NDArray[np.float64]]:
+        """What ever more items, spread over the attention, lack of their exact pull on a logit."""
         network = self._exact.networks[0]
+        attention = bag.shares().ravel().cumsum()
+        pulls = bag.item_logits - bag.summary().logits
 
-        def infer(start: int) -> NDArray[np.float32]:
-            chosen = slice(start, start + network.batch_size)
-            pairs = zip(loci[chosen], resamples[chosen], strict=True)
-            return network(np.stack([encoder.items(locus)[draw].copy() for locus, draw in pairs]))
+        def measure(first: int) -> NDArray[np.float64]:
+            marks = (0.5 + np.arange(first, first + network.batch_size) * _GOLDEN_RATIO) % 1
+            at = np.unravel_index(attention.searchsorted(marks * attention[-1]), pulls.shape)
+            items = [encoder.items(locus)[draw].copy() for locus, draw in zip(*at, strict=True)]
+            attention_logits, item_logits = network(np.stack(items)).T
+            attention_errors = attention_logits - bag.attention_logits[at]
+            return np.asarray(item_logits - bag.item_logits[at] + attention_errors * pulls[at])
 
-        starts = range(0, size, network.batch_size)
-        exact = np.concatenate(list(map_in_order(infer, starts, threads=self._compute.threads)))
-        item_logits = bag.item_logits[loci, resamples]
-        pull = item_logits - np.array(bag.summary().logits)[resamples]
-        attention_errors = exact[:, 0] - bag.attention_logits[loci, resamples]
-        return np.asarray(exact[:, 1] - item_logits + attention_errors * pull)
+        errors = np.empty(0)
+        while len(errors) < _MAX_AUDITED_SHARE * pulls.size:
+            firsts = range(len(errors), len(errors) + _AUDIT_STEP, network.batch_size)
+            measured = map_in_order(measure, firsts, threads=self._compute.threads)
+            errors = np.concatenate([errors, *measured])
+            yield errors
 
 
 def _is_finite(bag: Bag) -> bool:

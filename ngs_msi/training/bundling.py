@@ -14,14 +14,14 @@ from ngs_msi.encoding import CHANNELS
 from ngs_msi.loci import MAX_LOCUS_BP
 from ngs_msi.network import ReadNetwork
 from ngs_msi.simulation.varied import varied_items
-from ngs_msi.training.slimming import narrowed, without_idle_channels
+from ngs_msi.training.slimming import narrowed, sideways, without_idle_channels
+from ngs_msi.training.splitting import with_split_layers
 
 _SLIM_COLUMNS = (16, 20, 24, 28, MAX_LOCUS_BP)
-_MARGIN_COLUMNS = 6  # of padding: past it, MiMSI's maps no longer feel the locus
+_MARGIN_COLUMNS = 4  # of padding: past it, MiMSI's maps barely feel the locus
 _MAX_SLIM_ERROR = 0.3  # root mean square, in a locus's logit; MiMSI's vary by about 16
 _BATCH = 8
-# Both divide the ten resamples of a locus. The whole network's maps take more memory.
-_WHOLE_CPU_BATCH, _SLIM_CPU_BATCH = 5, 10
+_CPU_BATCH = 5  # divides the ten resamples of a locus; twice as many would only take memory
 
 
 def write_bundle(
@@ -68,7 +68,7 @@ def _export(network: ReadNetwork, folder: Path, name: str) -> NetworkSpec:
         probe=np.random.default_rng(0).standard_normal(shape, dtype=np.float32),
         # Int8 moves a locus's logit by several units: the signal is a small difference of sums.
         fast_paths=("bfloat16",),
-        cpu_batch=_WHOLE_CPU_BATCH if name == DEFAULT_NETWORK else _SLIM_CPU_BATCH,
+        cpu_batch=_CPU_BATCH,
     )
 
 
@@ -76,14 +76,15 @@ def _faithful_copies(network: ReadNetwork) -> Iterator[tuple[ReadNetwork, int]]:
     """Slim copies, narrowest first, each with the longest locus that it takes."""
     items, lengths = varied_items(network.architecture.reads)
     inputs = torch.from_numpy(items)
-    pruned = without_idle_channels(network, inputs.split(_BATCH))
+    batches = inputs.split(_BATCH)
+    slim = with_split_layers(sideways(without_idle_channels(network, batches)), batches)
     exact = _logits(network, inputs)
     copies = []
     shortest = 0
     for columns in _SLIM_COLUMNS:
         longest = columns if columns == MAX_LOCUS_BP else columns - _MARGIN_COLUMNS
         served = torch.from_numpy((lengths > shortest) & (lengths <= longest))
-        copy = narrowed(pruned, columns)
+        copy = narrowed(slim, columns)
         errors = _logits(copy, inputs[served, ..., :columns]) - exact[served]
         if errors.square().mean().sqrt() <= _MAX_SLIM_ERROR:
             copies.append((copy, longest))

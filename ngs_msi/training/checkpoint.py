@@ -1,6 +1,5 @@
 """Reads a checkpoint of MiMSI's into our network. No code in the file is run."""
 
-import pickle
 from typing import BinaryIO
 
 import torch
@@ -43,14 +42,7 @@ def read_checkpoint(file: BinaryIO, source: object) -> ReadNetwork:
             tensor = theirs[f"{_LAYERS[layer]}.{part}"]
             ours[key] = tensor.masked_fill(tensor.abs() < _NEGLIGIBLE, 0)
         network.load_state_dict(ours)
-    except (
-        pickle.UnpicklingError,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+    except Exception as error:  # torch fails on a damaged file in a dozen ways
         raise InputError(
             f"{source} is not a MiMSI checkpoint; give its wheel, or one of its .model files"
         ) from error

@@ -6,20 +6,18 @@ these copies against the whole network on each case's own reads.
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ngs_msi.architecture import STAGE_ONE_BLOCKS
 from ngs_msi.network import SHRINK, ReadNetwork
+from ngs_msi.training.tracing import busiest, channel_products, trace
 
 # The most that a layer's dropped channels may add to a locus's logit. Convolutions get most of
 # that back from the channels that stay; dense units, which fire rarely and cost little, do not.
 _DROPPED_FROM_MAPS = 0.08
 _DROPPED_FROM_DENSE = 0.001
-_ATTENTION_LEVERAGE = 15  # an error in attention is multiplied by the spread of the logits
-_LANES = 8  # a CPU computes channels in groups of this many, so fewer would save nothing
 _RIDGE = 1e-7
 
 
@@ -31,9 +29,9 @@ def without_idle_channels(network: ReadNetwork, batches: Sequence[Tensor]) -> Re
     inner = [f"{block}.first" for block in blocks]
     effects, products = _observe(network, batches, [*inner, *trunk_blocks, "dense"])
     trunk_effect = torch.stack([effects[block] for block in trunk_blocks]).amax(dim=0)
-    trunk = _busiest(trunk_effect, _DROPPED_FROM_MAPS)
-    hidden = [_busiest(effects[layer], _DROPPED_FROM_MAPS) for layer in inner]
-    dense = _busiest(effects["dense"], _DROPPED_FROM_DENSE)
+    trunk = busiest(trunk_effect, _DROPPED_FROM_MAPS)
+    hidden = [busiest(effects[layer], _DROPPED_FROM_MAPS) for layer in inner]
+    dense = busiest(effects["dense"], _DROPPED_FROM_DENSE)
     weights = dict(network.state_dict())
 
     def keep_outputs(layer: str, kept: Tensor) -> None:
@@ -56,62 +54,42 @@ def without_idle_channels(network: ReadNetwork, batches: Sequence[Tensor]) -> Re
     keep_outputs(f"{trunk_blocks[0]}.shortcut", trunk)
     keep_outputs("dense", dense)
     weights["embed.weight"] = weights["embed.weight"][:, dense]
-    return _rebuilt(
-        network, weights, hidden=tuple(map(len, hidden)), trunk=len(trunk), dense=len(dense)
+    return network.resized(
+        weights, hidden=tuple(map(len, hidden)), trunk=len(trunk), dense=len(dense)
     )
+
+
+def sideways(network: ReadNetwork) -> ReadNetwork:
+    """The same sums on maps that lie on their side. A CPU is quicker along one long line."""
+    weights = {
+        name: weight.mT if weight.ndim == 4 else weight
+        for name, weight in network.state_dict().items()
+    }
+    return network.resized(weights, is_sideways=True)
 
 
 def narrowed(network: ReadNetwork, columns: int) -> ReadNetwork:
     """The network for inputs cut to their first `columns`. The last stands in for those beyond."""
     weights = dict(network.state_dict())
-    by_column = weights["dense.weight"].unflatten(1, (-1, network.architecture.columns // SHRINK))
+    dense = "dense.0.weight" if "dense" in network.architecture.ranks else "dense.weight"
+    by_column = weights[dense].unflatten(1, (-1, network.architecture.columns // SHRINK))
     left, beyond = by_column.tensor_split([columns // SHRINK - 1], dim=2)
-    weights["dense.weight"] = torch.cat([left, beyond.sum(dim=2, keepdim=True)], dim=2).flatten(1)
-    return _rebuilt(network, weights, columns=columns)
-
-
-def _rebuilt(network: ReadNetwork, weights: dict[str, Tensor], **sizes: object) -> ReadNetwork:
-    smaller = ReadNetwork(network.architecture.model_copy(update=sizes))
-    smaller.load_state_dict(weights)
-    return smaller.eval()
+    weights[dense] = torch.cat([left, beyond.sum(dim=2, keepdim=True)], dim=2).flatten(1)
+    return network.resized(weights, columns=columns)
 
 
 def _observe(
     network: ReadNetwork, batches: Sequence[Tensor], layers: list[str]
 ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """For each layer: its channels' effects (activation times gradient), and their products."""
-    outputs: dict[str, Tensor] = {}
-
-    def remember(layer: str, _module: nn.Module, _inputs: object, output: Tensor) -> None:
-        outputs[layer] = output
-
-    hooks = [
-        network.get_submodule(layer).register_forward_hook(partial(remember, layer))
-        for layer in layers
-    ]
     effects: dict[str, list[Tensor]] = {layer: [] for layer in layers}
     products = {layer: torch.zeros((), dtype=torch.float64) for layer in layers}
-    for batch in batches:
-        logits = network(batch.contiguous(memory_format=torch.channels_last))
-        pull = (logits * torch.tensor([_ATTENTION_LEVERAGE, 1])).sum()
-        gradients = torch.autograd.grad(pull, [outputs[layer] for layer in layers])
-        for layer, gradient in zip(layers, gradients, strict=True):
-            active = outputs[layer].detach().relu()
-            effects[layer].append((active * gradient).reshape(*active.shape[:2], -1).sum(dim=2))
-            by_channel = active.transpose(0, 1).flatten(1)
-            products[layer] = products[layer] + (by_channel @ by_channel.T).double()
-    for hook in hooks:
-        hook.remove()
+    for layer, _, output, gradient in trace(network, batches, layers):
+        active = output.relu()
+        effects[layer].append((active * gradient).reshape(*active.shape[:2], -1).sum(dim=2))
+        products[layer] = products[layer] + channel_products(active)
     sizes = {layer: torch.cat(seen).square().mean(dim=0).sqrt() for layer, seen in effects.items()}
     return sizes, products
-
-
-def _busiest(effects: Tensor, dropped_limit: float) -> Tensor:
-    ranked = effects.argsort(descending=True, stable=True)
-    count = _LANES
-    while effects[ranked[count:]].norm() > dropped_limit:
-        count += _LANES
-    return ranked[:count].sort().values
 
 
 def _rebuild(products: Tensor, kept: Tensor) -> Tensor:

@@ -1,6 +1,10 @@
+import io
+
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from msi_core.errors import InputError, MsiError
 from msi_core.mil import bag_logit
@@ -13,7 +17,8 @@ from ngs_msi.pairing import read_pair
 from ngs_msi.scoring import Scorer
 from ngs_msi.training import mimsi
 from ngs_msi.training.checkpoint import _LAYERS, read_checkpoint
-from ngs_msi.training.slimming import narrowed, without_idle_channels
+from ngs_msi.training.slimming import narrowed, sideways, without_idle_channels
+from ngs_msi.training.splitting import with_split_layers
 from ngs_msi.weights import find_model
 from tests.builders.reads import counting_bundle, counting_network
 
@@ -80,6 +85,21 @@ def test_slimming_drops_dead_channels_and_keeps_the_answers():
     torch.testing.assert_close(narrowed(pruned, 40)(items), network(items), atol=0.02, rtol=0)
 
 
+def test_layers_of_low_rank_are_split_without_loss():
+    torch.manual_seed(0)
+    network = ReadNetwork(Architecture(reads=4, stem=16, trunk=16, hidden=(16,) * 3, dense=32))
+    with torch.no_grad():
+        for layer in (part for block in network.blocks for part in (block.first, block.second)):
+            halves = torch.randn(16, 3, 5), torch.randn(5, 16, 3)
+            layer.weight.copy_(torch.einsum("ocr,riy->oiyc", *halves) / 20)
+        network.dense.weight.copy_(torch.randn(32, 5) @ torch.randn(5, 320) / 20)
+    items = torch.randn(24, 3, 8, 40)
+    split = with_split_layers(sideways(network), items.split(8))
+    assert list(split.architecture.ranks.values()) == [8] * 7
+    unseen = torch.randn(4, 3, 8, 40)
+    torch.testing.assert_close(narrowed(split, 40)(unseen), network(unseen), atol=1e-3, rtol=0)
+
+
 @pytest.mark.parametrize(("reads", "pooling"), [(50, "mean"), (2, "attention")])
 def test_a_checkpoint_names_its_own_depth_and_pooling(tmp_path, reads, pooling):
     network = ReadNetwork(Architecture(reads=reads, pooling=pooling))
@@ -93,6 +113,17 @@ def test_a_checkpoint_names_its_own_depth_and_pooling(tmp_path, reads, pooling):
     items = torch.randn(1, 3, 2 * reads, 40)
     assert found.architecture == network.architecture
     torch.testing.assert_close(found(items), network(items))
+
+
+@given(st.integers(0, 400), st.binary(min_size=1, max_size=4), st.booleans())
+def test_a_damaged_checkpoint_is_refused(at, junk, is_zip):
+    file = io.BytesIO()
+    weights = {f"{_LAYERS['dense']}.weight": torch.zeros(1, 3), "other": [1]}
+    torch.save(weights, file, _use_new_zipfile_serialization=is_zip)
+    file.seek(at)
+    file.write(junk)
+    with pytest.raises(InputError, match="not a MiMSI checkpoint"):
+        read_checkpoint(io.BytesIO(file.getvalue()), "x")
 
 
 class _Runs:
