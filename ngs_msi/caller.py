@@ -134,6 +134,7 @@ class Caller:
         if mismatch is None and test.unstable_percent is not None:
             percent, tested = test.unstable_percent, len(test.loci)
             figures |= {"unstable_percent": percent, "loci_tested": tested}
+            figures["shortening_z"] = test.shortening_z
             reason += f" Length test: {percent:.1f}% of {tested} loci unstable."
             if tested >= self.settings.min_loci:
                 figures["length_class"] = classify_lengths(percent, self.settings)

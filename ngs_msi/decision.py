@@ -11,11 +11,14 @@ from ngs_msi.pairing import PairedLocus
 from ngs_msi.result import Call, LengthClass
 from ngs_msi.scoring import Interval, NetworkClass
 from ngs_msi.settings import ReadSettings
+from ngs_msi.shortening import CLONAL_SHARE
 
 _MIN_LOCI_FOR_DIRECTION = 10
 _MAX_LENGTHENED_SHARE = 0.4
-_CLONAL_SHARE = 0.12  # of the tumour's reads; one allele at a purity of about a quarter
 _IHC = "confirm by MMR IHC"
+_DETECTION_LIMIT = (
+    "MSI can be missed in under about 5% of the cells, or 10% with few loci or little depth."
+)
 
 _TABLE: dict[tuple[NetworkClass, LengthClass], tuple[Call, str]] = {
     ("MSI-H", "unstable"): ("MSI-H", "The network and the length test both find instability."),
@@ -71,7 +74,7 @@ def class_without_clonal_loci(
     clonal = {
         found.paired.locus
         for found in test.loci
-        if found.is_unstable and found.excess_share >= _CLONAL_SHARE
+        if found.is_unstable and found.excess_share >= CLONAL_SHARE
     }
     weights = np.array([paired.locus not in clonal for paired in loci], dtype=float)
     if not weights.any():
@@ -92,37 +95,63 @@ def decide(
         return "indeterminate", f"No read is long enough for the length test; {_IHC}."
     lengths = classify_lengths(test.unstable_percent, settings)
     call, reason = _TABLE[network, lengths]
-    doubt = _doubt(call, lengths, test, tumor_percent, settings)
-    if call == "MSI-H" and lengths != "unstable" and without_clonal_loci != "MSI-H":
-        doubt = doubt or "only from a few clonal changes, which stable tumours have too"
-    if call != "indeterminate" and doubt:
+    if call == "indeterminate":
+        return call, reason
+    if call == "MSS":
+        doubt = _doubt_of_mss(test, tumor_percent, settings)
+        reason += f" {_DETECTION_LIMIT}"
+    else:
+        doubt = _doubt_of_msi(lengths, without_clonal_loci, test, settings)
+    if doubt := _doubt_of_normal(test, settings) or doubt:
         return "indeterminate", f"The network says {network}, but {doubt}; {_IHC}."
     return call, reason
 
 
-def _doubt(
-    call: Call,
-    lengths: LengthClass,
-    test: LengthTest,
-    tumor_percent: float | None,
-    settings: ReadSettings,
-) -> str | None:
-    ratio = test.stutter.cautious_ratio
-    if 1 / min(ratio, test.stutter.any_length_ratio) > settings.max_normal_stutter_ratio:
+def _doubt_of_normal(test: LengthTest, settings: ReadSettings) -> str | None:
+    ratio = min(test.stutter.cautious_ratio, test.stutter.any_length_ratio)
+    if 1 / ratio > settings.max_normal_stutter_ratio:
         return (
             "the normal has far more PCR stutter than the tumour, as with unlike libraries, "
             "unmarked duplicates or swapped files"
         )
-    if call == "MSS" and tumor_percent is not None and tumor_percent < settings.min_tumor_percent:
+    return None
+
+
+def _doubt_of_mss(
+    test: LengthTest, tumor_percent: float | None, settings: ReadSettings
+) -> str | None:
+    if test.shortening_z > settings.max_shortening_z:
+        return (
+            "over many loci the tumour has more shortened repeats than stutter explains, as with "
+            "MSI in a few percent of the cells"
+        )
+    if test.shortening_z_if_swapped > settings.max_shortening_z:
+        return (
+            "over many loci the normal has more shortened repeats than stutter explains, as with "
+            "swapped files or tumour cells in the normal"
+        )
+    if tumor_percent is not None and tumor_percent < settings.min_tumor_percent:
         return f"the stated tumour content of {tumor_percent:g}% is too low to rule MSI out"
-    # The length test allows for stutter, so its word still counts.
-    if call == "MSI-H" and ratio > settings.max_tumor_stutter_ratio and lengths != "unstable":
-        return "the tumour has more PCR stutter than the normal, which looks the same"
-    if call == "MSI-H" and _lengthens_homopolymers(test):
+    return None
+
+
+def _doubt_of_msi(
+    lengths: LengthClass,
+    without_clonal_loci: NetworkClass,
+    test: LengthTest,
+    settings: ReadSettings,
+) -> str | None:
+    if _lengthens_homopolymers(test):
         return (
             "the changed homopolymers are as often longer as shorter, which points to another "
             "person's DNA in the tumour sample"
         )
+    if lengths == "unstable":  # that test allows for stutter, and counts a clonal locus once
+        return None
+    if test.stutter.cautious_ratio > settings.max_tumor_stutter_ratio:
+        return "the tumour has more PCR stutter than the normal, which looks the same"
+    if without_clonal_loci != "MSI-H":
+        return "only from a few clonal changes, which stable tumours have too"
     return None
 
 

@@ -7,10 +7,10 @@ from ngs_msi.coverage import Coverage
 from ngs_msi.length_test import LengthTest
 from ngs_msi.pairing import PairReads
 from ngs_msi.plots import PANELS, plot_lengths, plot_reads
+from ngs_msi.result import EVIDENCE_FILES, LENGTHS_PLOT, READS_PLOT, TABLE  # noqa: F401
 from ngs_msi.scoring import NetworkScore
 from ngs_msi.stutter import Lengths
 
-TABLE, LENGTHS_PLOT, READS_PLOT = EVIDENCE_FILES = ("loci.csv", "lengths.png", "reads.png")
 COLUMNS = (
     "contig",
     "start",

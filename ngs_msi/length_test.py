@@ -13,13 +13,20 @@ from typing import NamedTuple
 from scipy.special import chdtrc
 
 from ngs_msi.pairing import PairedLocus
-from ngs_msi.stutter import Comparison, Lengths, Stutter, germline_alleles, measure_stutter
+from ngs_msi.shortening import shortening_z
+from ngs_msi.stutter import (
+    STUTTER_MARGIN,
+    Comparison,
+    Lengths,
+    Stutter,
+    germline_alleles,
+    measure_stutter,
+)
 
 MIN_READS = 20  # in each sample; MSIsensor's default
 _FALSE_DISCOVERY_RATE = 0.05
 _MIN_EXCESS_SHARE = 0.01  # of the tumour's reads: at great depth, anything is significant
 _MIN_EXCESS_READS = 3
-_STUTTER_MARGIN = 1.15  # libraries differ by locus even when their overall stutter is equal
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +48,9 @@ class LengthTest:
     loci: list[LocusTest]
     stutter: Stutter
     """Of the tumour, with the normal as its control."""
+    shortening_z: float = 0.0
+    """The evidence for dilute instability in the tumour, summed over the loci."""
+    shortening_z_if_swapped: float = 0.0
 
     @property
     def unstable_percent(self) -> float | None:
@@ -63,7 +73,8 @@ def run_length_test(loci: Sequence[PairedLocus]) -> LengthTest:
     ]
     comparisons = [(p.tumor.lengths, p.normal.lengths, p.locus.unit_bp) for p in tested]
     forward, stutter = _compare(comparisons)
-    swapped, _ = _compare([(normal, tumor, unit_bp) for tumor, normal, unit_bp in comparisons])
+    backwards = [(normal, tumor, unit_bp) for tumor, normal, unit_bp in comparisons]
+    swapped, swapped_stutter = _compare(backwards)
     forward_limit = _discovery_limit([excess.p_value for excess in forward])
     swapped_limit = _discovery_limit([excess.p_value for excess in swapped])
     results = [
@@ -77,7 +88,12 @@ def run_length_test(loci: Sequence[PairedLocus]) -> LengthTest:
         )
         for paired, excess, if_swapped in zip(tested, forward, swapped, strict=True)
     ]
-    return LengthTest(results, stutter)
+    return LengthTest(
+        results,
+        stutter,
+        shortening_z(comparisons, stutter.pooled_ratio),
+        shortening_z(backwards, swapped_stutter.pooled_ratio),
+    )
 
 
 def _compare(comparisons: Sequence[Comparison]) -> tuple[list[_Excess], Stutter]:
@@ -97,7 +113,7 @@ def _excess(tumor: Lengths, normal: Lengths, unit_bp: int, stutter_ratio: float)
         odds = _stutter_odds(length, normal, mixture)
         _, nearest = min((abs(length - allele), allele) for allele in alleles)
         repeats_off = min(math.ceil(abs(length - nearest) / unit_bp), 3)
-        allowance = _STUTTER_MARGIN**repeats_off
+        allowance = STUTTER_MARGIN**repeats_off
         if repeats_off == 1 or not _breaks_the_decay(length, nearest, unit_bp, tumor, normal):
             # More than in proportion, as odds grow faster at the loci that stutter most.
             allowance *= max(stutter_ratio, 1) ** (repeats_off + 0.5)

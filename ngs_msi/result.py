@@ -1,4 +1,4 @@
-"""The result of one tumour and normal pair, and its row in ngs.csv."""
+"""The result of one tumour and normal pair, its row in ngs.csv, and its evidence's names."""
 
 from typing import Literal
 
@@ -8,6 +8,7 @@ from msi_core.records import Record
 
 Call = Literal["MSI-H", "MSS", "indeterminate", "not_assessable", "failed"]
 LengthClass = Literal["stable", "borderline", "unstable"]
+TABLE, LENGTHS_PLOT, READS_PLOT = EVIDENCE_FILES = ("loci.csv", "lengths.png", "reads.png")
 
 
 class ReadResult(Record):
@@ -22,6 +23,7 @@ class ReadResult(Record):
     unstable_percent: float | None = None
     length_class: LengthClass | None = None
     loci_tested: int | None = None  # by the length test, which needs less depth than the network
+    shortening_z: float | None = None  # the evidence for dilute instability, over all those loci
     tumor_depth: float | None = None  # median spanning reads at the loci that have any
     normal_depth: float | None = None
     tumor_stutter_percent: float | None = None  # reads one repeat off a homozygous allele

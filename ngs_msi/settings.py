@@ -24,3 +24,5 @@ class ReadSettings(Record):
     # The network takes extra stutter in the tumour for instability; in the normal, it hides some.
     max_tumor_stutter_ratio: float = Field(default=1.25, gt=1)
     max_normal_stutter_ratio: float = Field(default=1.5, gt=1)
+    # Past this, the sum of shortened repeats over all loci withholds MSS; see docs/sequencing.md.
+    max_shortening_z: float = Field(default=2.5, gt=0)

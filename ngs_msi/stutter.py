@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+STUTTER_MARGIN = 1.15  # libraries differ by locus even when their overall stutter is equal
+
 _SECOND_PEAK_SHARE = 0.2  # of the commonest length's reads, for a second allele
 _NEIGHBOUR_SHARE = 0.45  # the same, where stutter could have put them there
 _MIN_LOCI, _MIN_SLIPPED_READS = 10, 100  # before a ratio means anything

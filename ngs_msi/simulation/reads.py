@@ -1,5 +1,6 @@
 """Aligned reads of a simulated patient: purity, instability, stutter, clips and duplicates."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,15 +8,17 @@ from typing import Any
 
 import numpy as np
 import pysam
+from numpy.typing import NDArray
 from pydantic import Field
 
 from msi_core.atomic import atomic_file
 from msi_core.records import Record
 from ngs_msi.alignments import SIMULATOR_PROGRAM
+from ngs_msi.cigar import ANCHOR_BP
 from ngs_msi.simulation.panel import FLANK_BP, Haplotype, Panel, Site, base_codes, make_panel
 
 _FAST: list[Any] = [b"level=1"]  # of compression
-_ANCHOR_BP = 4  # an aligner opens a gap only with this much sequence beyond it
+_GAP_FLANK_BP = 4  # an aligner opens a gap only with this much sequence beyond it
 _GAIN_PER_LOSS = 0.25  # PCR drops a repeat more often than it adds one
 _ERRORS_PER_BASE = 0.002
 _UNSTABLE_SHARE = {1: 0.55, 2: 0.2}  # of haplotypes in an MSI tumour, by unit length
@@ -94,14 +97,23 @@ def write_library(panel: Panel, library: Library, path: Path) -> Path:
     return path
 
 
+def simulate_lengths(panel: Panel, library: Library) -> list[Counter[int]]:
+    """Each site's measurable molecules by bases gained, without the cost of making reads."""
+    rng = np.random.default_rng([library.patient, 2, library.seed])
+    lengths = []
+    for site, alleles, shares in _cell_mixtures(panel, library):
+        starts = library.read_bp - site.locus.length - 2 * ANCHOR_BP + 1
+        molecules = int(rng.poisson(library.depth * starts / library.read_bp))
+        _, repeats = _amplified(site, alleles, shares, library.stutter, molecules, rng)
+        lengths.append(Counter(((repeats - site.repeats) * len(site.unit)).tolist()))
+    return lengths
+
+
 def _sam_lines(panel: Panel, library: Library) -> Iterator[str]:
-    # Apart from the reads' generator, so that a dilution series dilutes one and the same tumour.
-    somatic_rng = np.random.default_rng([library.patient, 1, len(panel.sites)])
     rng = np.random.default_rng([library.patient, 2, library.seed])
     qualities = "".join(rng.choice(list("F:,"), size=1 << 16, p=[0.9, 0.07, 0.03]))
     number = 0
-    for site, germline in zip(panel.sites, panel.germline(library.patient), strict=True):
-        alleles, shares = _cell_mixture(site, germline, library, somatic_rng)
+    for site, alleles, shares in _cell_mixtures(panel, library):
         for position, flag, mapq, cigar, bases in _site_reads(site, alleles, shares, library, rng):
             number += 1
             at = number * 7919 % (len(qualities) - len(bases))
@@ -110,6 +122,15 @@ def _sam_lines(panel: Panel, library: Library) -> Iterator[str]:
                 f"{position + 1}\t{mapq}\t{cigar}\t*\t0\t0\t{bases}\t"
                 f"{qualities[at : at + len(bases)]}"
             )
+
+
+def _cell_mixtures(
+    panel: Panel, library: Library
+) -> Iterator[tuple[Site, list[Haplotype], list[float]]]:
+    # Apart from the reads' generator, so that a dilution series dilutes one and the same tumour.
+    rng = np.random.default_rng([library.patient, 1, len(panel.sites)])
+    for site, germline in zip(panel.sites, panel.germline(library.patient), strict=True):
+        yield site, *_cell_mixture(site, germline, library, rng)
 
 
 def _cell_mixture(
@@ -133,6 +154,22 @@ def _cell_mixture(
     return [*germline, *somatic], shares
 
 
+def _amplified(
+    site: Site,
+    alleles: list[Haplotype],
+    shares: list[float],
+    stutter: float,
+    molecules: int,
+    rng: np.random.Generator,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Each molecule's allele, and its repeats after PCR."""
+    sources = rng.choice(len(alleles), size=molecules, p=shares)
+    true_repeats = np.array([allele.repeats for allele in alleles])[sources]
+    slip = site.stutter * stutter * (true_repeats / site.repeats) ** 2.5
+    repeats = true_repeats - rng.poisson(slip) + rng.poisson(slip * _GAIN_PER_LOSS)
+    return sources, np.maximum(repeats, 1)
+
+
 def _site_reads(
     site: Site,
     alleles: list[Haplotype],
@@ -146,10 +183,7 @@ def _site_reads(
     count = int(rng.poisson(library.depth * (last - first) / read_bp))
     molecules = max(1, round(count * (1 - library.duplicate_share)))
 
-    sources = rng.choice(len(alleles), size=molecules, p=shares)
-    true_repeats = np.array([allele.repeats for allele in alleles])[sources]
-    slip = site.stutter * library.stutter * (true_repeats / site.repeats) ** 2.5
-    repeats = np.maximum(true_repeats - rng.poisson(slip) + rng.poisson(slip * _GAIN_PER_LOSS), 1)
+    sources, repeats = _amplified(site, alleles, shares, library.stutter, molecules, rng)
     offsets = rng.integers(first, last, size=molecules)
     clips = rng.integers(3, 25, size=molecules) * (rng.random(molecules) < library.clipped_share)
     flags = rng.integers(2, size=molecules) * int(pysam.FREVERSE)
@@ -189,7 +223,7 @@ def _align(site: Site, offset: int, read_bp: int, repeat_bp: int, clip_bp: int) 
     shared_bp = min(repeat_bp, site.locus.length)
     if gained_bp == 0:
         body = f"{aligned_bp}M"
-    elif before >= _ANCHOR_BP and after >= _ANCHOR_BP:
+    elif before >= _GAP_FLANK_BP and after >= _GAP_FLANK_BP:
         gap = f"{gained_bp}I" if gained_bp > 0 else f"{-gained_bp}D"
         body = f"{before}M{gap}{shared_bp + after}M"
     elif before > after:  # held by its left flank; what overruns the repeat is clipped

@@ -3,6 +3,8 @@
 import pysam
 
 from ngs_msi.architecture import Architecture
+from ngs_msi.pairing import PairedLocus
+from ngs_msi.stacks import Stack
 
 
 def write_bam(path, reads, contigs=None):
@@ -46,6 +48,14 @@ def to_cram(bam, fasta, path, *options):
     pysam.view("-C", "-T", str(fasta), *options, "-o", str(path), str(bam), catch_stdout=False)
     pysam.index(str(path))
     return path
+
+
+def lengths_only(panel, tumor, normal):
+    """Loci with the lengths of `simulate_lengths`, and no rows for a network."""
+    return [
+        PairedLocus(site.locus, Stack(None, None, in_tumor), Stack(None, None, in_normal))
+        for site, in_tumor, in_normal in zip(panel.sites, tumor, normal, strict=True)
+    ]
 
 
 def counting_network():

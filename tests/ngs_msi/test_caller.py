@@ -37,6 +37,13 @@ def test_plain_pairs(lab, call):
     assert "model was trained on synthetic" in msi.reason
 
 
+def test_dilute_msi_is_not_mss_though_the_network_says_so(lab, call):
+    result = call(lab.sequence(purity=0.025, instability=1))
+    assert (result.call, result.ci_high < 0.5) == ("indeterminate", True)
+    assert result.shortening_z > 2.5
+    assert "shortened repeats" in result.reason
+
+
 def test_evidence_adds_up_and_is_ranked(lab, caller, call, tmp_path):
     call(lab.msi)
     with (tmp_path / "evidence" / "loci.csv").open() as file:
@@ -97,6 +104,8 @@ def test_shallow_samples_get_the_losses_and_the_length_test(lab, call):
     thin_normal = call(lab.msi, lab.sequence(depth=5))
     assert (thin_normal.call, thin_normal.unstable_percent) == ("not_assessable", None)
     assert thin_normal.loci_lost == {"too shallow in the normal": 70}
+    both = call(lab.sequence(purity=0.5, instability=1, depth=5), lab.sequence(seed=0, depth=5))
+    assert (both.call, sum(both.loci_lost.values())) == ("not_assessable", 70)
 
 
 @pytest.mark.parametrize("covered", [0, 3, 20])
@@ -178,7 +187,7 @@ def test_without_snps_repeat_alleles_tell_a_stranger_from_a_pure_tumour(lab):
     assert fault(purity=1, loh_share=1) is None
 
 
-@pytest.mark.parametrize("purity", [0.1, 0.15, 0.3, 0.6, 1])
+@pytest.mark.parametrize("purity", [0.04, 0.1, 0.15, 0.3, 0.6, 1])
 def test_a_swapped_msi_pair_is_never_mss(lab, call, purity):
     result = call(lab.normal, lab.sequence(purity=purity, instability=1))
     assert result.call in ("not_assessable", "indeterminate")
