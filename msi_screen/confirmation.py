@@ -1,6 +1,9 @@
 """Confirm MSI from tumour and normal reads, for one pair or a sheet of them."""
 
-from collections.abc import Sequence
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from msi_core import atomic
@@ -13,23 +16,24 @@ from msi_core.tables import write_table
 from msi_screen.cases import Case
 from ngs_msi.caller import Caller
 from ngs_msi.cohort import ReadCase
-from ngs_msi.evidence import EVIDENCE_FILES
-from ngs_msi.result import NGS_COLUMNS, ReadResult, ngs_row
+from ngs_msi.loci import LociList
+from ngs_msi.result import EVIDENCE_FILES, NGS_COLUMNS, ReadResult, ngs_row
 from ngs_msi.settings import ReadSettings
 from ngs_msi.weights import find_model
 
 TABLE = "ngs.csv"
+_RESULT = "result.json"
 
 
 def confirm(
-    tumor: Path,
-    normal: Path | None,
-    loci: Path,
-    out: Path,
+    tumor: str | Path,
+    normal: str | Path | None,
+    loci: str | Path,
+    out: str | Path,
     *,
     case_id: str | None = None,
     tumor_percent: float | None = None,
-    reference: Path | None = None,
+    reference: str | Path | None = None,
     model: str | Path | None = None,
     settings: ReadSettings | None = None,
     compute: Compute | None = None,
@@ -39,23 +43,29 @@ def confirm(
     The case is named after the tumour's file unless `case_id` is given. Raises InputError, and
     writes nothing, if a file is refused.
     """
+    tumor, out = Path(tumor), Path(out)
     caller = _open_caller(out, model, settings, compute)
     case_id = case_id or tumor.stem
-    folder = evidence_folder(out, case_id)
-    result = caller.call(
-        tumor, normal, loci, reference=reference, tumor_percent=tumor_percent, evidence_dir=folder
-    )
-    _store(result, folder)
-    write_table(out / TABLE, NGS_COLUMNS, [ngs_row(case_id, result)])
+    with _replacing(evidence_folder(out, case_id)) as draft:
+        result = caller.call(
+            tumor,
+            Path(normal) if normal else None,
+            Path(loci),
+            reference=Path(reference) if reference else None,
+            tumor_percent=tumor_percent,
+            evidence_dir=draft,
+        )
+        _store(result, draft)
+        write_table(out / TABLE, NGS_COLUMNS, [ngs_row(case_id, result)])
     return result
 
 
 def confirm_cases(
     cases: Sequence[Case],
-    loci: Path,
-    out: Path,
+    loci: str | Path,
+    out: str | Path,
     *,
-    reference: Path | None = None,
+    reference: str | Path | None = None,
     model: str | Path | None = None,
     settings: ReadSettings | None = None,
     compute: Compute | None = None,
@@ -67,27 +77,16 @@ def confirm_cases(
     """
     if not any(case.tumor_bam for case in cases):
         raise InputError("no case has a tumor_bam; add that column and normal_bam to the sheet")
+    out = Path(out)
     caller = _open_caller(out, model, settings, compute)
-    listed = caller.read_loci(loci)
+    listed = caller.read_loci(Path(loci))
+    fasta = Path(reference) if reference else None
     results = {}
     for done, case in enumerate(cases):
         progress("Confirming", done, len(cases), case.case_id)
-        folder = evidence_folder(out, case.case_id)
-        result = caller.result("not_assessable", "The sheet gives no reads for this case.")
-        if case.tumor_bam:
-            try:
-                result = caller.call(
-                    case.tumor_bam,
-                    case.normal_bam,
-                    listed,
-                    reference=reference,
-                    tumor_percent=case.tumor_percent,
-                    evidence_dir=folder,
-                )
-            except Exception as error:
-                result = caller.result("failed", describe(error))
-        _store(result, folder)
-        results[case.case_id] = result
+        with _replacing(evidence_folder(out, case.case_id)) as draft:
+            results[case.case_id] = _call_case(caller, case, listed, fasta, draft)
+            _store(results[case.case_id], draft)
     progress("Confirming", len(cases), len(cases))
     write_table(out / TABLE, NGS_COLUMNS, [ngs_row(*entry) for entry in results.items()])
     return results
@@ -121,14 +120,49 @@ def evidence_folder(out: Path, case_id: str) -> Path:
 def _open_caller(
     out: Path, model: str | Path | None, settings: ReadSettings | None, compute: Compute | None
 ) -> Caller:
-    if out.is_file():
-        raise InputError(f"{out} is a file; name a folder for the results")
+    atomic.require_writable(out)
     return Caller(find_model(model), settings or ReadSettings(), compute or Compute())
+
+
+def _call_case(
+    caller: Caller, case: Case, loci: LociList, reference: Path | None, folder: Path
+) -> ReadResult:
+    if not case.tumor_bam:
+        return caller.result("not_assessable", "The sheet gives no reads for this case.")
+    try:
+        return caller.call(
+            case.tumor_bam,
+            case.normal_bam,
+            loci,
+            reference=reference,
+            tumor_percent=case.tumor_percent,
+            evidence_dir=folder,
+        )
+    except OSError:  # not a fault of this case's files, which come as InputError: a full disk
+        raise
+    except Exception as error:
+        return caller.result("failed", describe(error))
 
 
 def _store(result: ReadResult, folder: Path) -> None:
     """Keep the whole result beside its evidence, where a later ngs.csv cannot displace it."""
-    if result.loci_used is None:  # no reads were compared, so any evidence is an earlier call's
-        for name in EVIDENCE_FILES:
+    atomic.write_text(folder / _RESULT, result.model_dump_json(indent=1) + "\n")
+
+
+@contextmanager
+def _replacing(folder: Path) -> Iterator[Path]:
+    """Yield a draft folder, whose files take the place of an earlier call's once all are written.
+
+    It is not made here, so that a refusal leaves nothing. Other files in `folder` stay.
+    """
+    draft = folder.with_name(f"{atomic.DRAFT_PREFIX}{uuid.uuid4().hex}")
+    try:
+        yield draft
+        folder.mkdir(exist_ok=True)
+        for name in (_RESULT, *EVIDENCE_FILES):
             (folder / name).unlink(missing_ok=True)
-    atomic.write_text(folder / "result.json", result.model_dump_json(indent=1) + "\n")
+        for name in (*EVIDENCE_FILES, _RESULT):
+            if (draft / name).exists():
+                (draft / name).rename(folder / name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

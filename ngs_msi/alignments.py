@@ -1,6 +1,7 @@
 """Open a BAM or CRAM file safely, and fetch the reads that span loci."""
 
 import gzip
+import re
 import zlib
 from bisect import bisect_right
 from collections import deque
@@ -23,6 +24,11 @@ _BAM_WINDOW_BP = 1 << 14  # a BAM index finds a position no more closely than th
 _CRAM_TAIL_BYTES = 512  # the last container's header and the end marker, which no slice covers
 # Name, flag, contig, position, MAPQ, CIGAR and bases: decoding qualities and tags is wasted time.
 _CRAM_OPTIONS: list[Any] = [b"required_fields=0x23F", b"decode_md=0"]
+_SIGNATURES = (b"\x1f\x8b", b"CRAM")  # BAM's is gzip's
+_SORT = "samtools sort --write-index -o SORTED.bam"
+
+pysam.set_verbosity(0)  # htslib's own messages, such as on file times, would mislead
+pysam.set_encoding_error_handler("replace")  # a header may hold a Latin-1 name
 
 
 @dataclass(frozen=True)
@@ -86,15 +92,17 @@ class AlignmentFile:
 
 def check_alignments(path: Path, reference: Path | None = None) -> AlignmentFile:
     """Check that `path` is whole, has its own index and, if CRAM, its reference."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file; give an indexed BAM or CRAM file")
+    _check_signature(path)
     with _opened(path, None) as handle:
-        if not (handle.is_bam or handle.is_cram):
-            raise InputError(f"{path} is not BAM or CRAM; convert it with: samtools sort -o X.bam")
-        if not handle.has_index():
-            raise InputError(f"{path} has no readable index; run: samtools index {path}")
+        header, is_cram = str(handle.header), handle.is_cram
+        if not (handle.is_bam or is_cram):
+            raise _other_format(path)
         lengths = dict(zip(handle.references, handle.lengths, strict=True))
-        is_cram, is_simulated = handle.is_cram, SIMULATOR_PROGRAM in str(handle.header)
+        if not lengths:
+            raise InputError(f"{path} is not aligned; align its reads to a reference genome")
+        if not handle.has_index():
+            raise _no_index(path)
+    _check_one_sample(path, header)
     if reference is not None:
         _check_reference(path, lengths, reference, needs_every_contig=is_cram)
     elif is_cram:
@@ -104,18 +112,42 @@ def check_alignments(path: Path, reference: Path | None = None) -> AlignmentFile
     with _opened(path, reference) as handle:
         has_reads = _check_index(handle, path)
     contigs = {contig_key(name): (name, length) for name, length in lengths.items()}
+    is_simulated = SIMULATOR_PROGRAM in header
     return AlignmentFile(path, reference, contigs, slice_starts, has_reads, is_simulated)
+
+
+def _check_signature(path: Path) -> None:
+    """Before htslib sees the file: it would follow the addresses in an htsget ticket."""
+    try:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file; give an indexed BAM or CRAM file")
+        with path.open("rb") as file:
+            start = file.read(4)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if not start.startswith(_SIGNATURES):
+        raise _other_format(path)
+
+
+def _check_one_sample(path: Path, header: str) -> None:
+    samples = sorted(set(re.findall(r"^@RG.*?\tSM:([^\t\n]*)", header, re.MULTILINE)))
+    if len(samples) > 1:
+        raise InputError(
+            f"{path} holds the reads of {len(samples)} samples, such as {samples[0]} and "
+            f"{samples[1]}. Part them with: samtools split. If they are one sample, give its "
+            "read groups one SM with: samtools reheader"
+        )
 
 
 @contextmanager
 def _opened(path: Path, reference: Path | None) -> Iterator[pysam.AlignmentFile]:
     """Open the file, and turn whatever htslib fails on while it is open into a clear refusal."""
-    verbosity = pysam.set_verbosity(0)  # its own messages, such as on file times, would mislead
     handle = None
     try:
         # Absolute, because htslib would take a relative name such as "http:x" for an address.
         handle = pysam.AlignmentFile(
             str(path.absolute()),
+            check_sq=False,
             reference_filename=str(reference.absolute()) if reference else None,
             format_options=_CRAM_OPTIONS if reference else None,
         )
@@ -130,7 +162,17 @@ def _opened(path: Path, reference: Path | None) -> Iterator[pysam.AlignmentFile]
         if handle is not None:
             with suppress(OSError):  # closing repeats a read error that was raised above
                 handle.close()
-        pysam.set_verbosity(verbosity)
+
+
+def _other_format(path: Path) -> InputError:
+    return InputError(f"{path} is truncated, or is not BAM or CRAM. Convert SAM with: {_SORT}")
+
+
+def _no_index(path: Path) -> InputError:
+    return InputError(
+        f"{path} has no readable index; run: samtools index {path}. If it is not sorted by "
+        f"position, run: {_SORT} {path}"
+    )
 
 
 def _foreign_index(path: Path) -> InputError:
@@ -172,7 +214,7 @@ def _cram_slices(path: Path, contigs: list[str]) -> dict[str, list[int]]:
                 if contig >= 0:
                     starts.setdefault(contigs[contig], []).append(start - 1)
     except (OSError, EOFError, ValueError, IndexError, zlib.error) as error:
-        raise InputError(f"{path} has no readable index; run: samtools index {path}") from error
+        raise _no_index(path) from error
     if last_byte is not None and not 0 < path.stat().st_size - last_byte < _CRAM_TAIL_BYTES:
         raise _foreign_index(path)
     return {contig: sorted(positions) for contig, positions in starts.items()}
@@ -189,7 +231,8 @@ def _check_reference(
             known = dict(zip(fasta.references, fasta.lengths, strict=True))
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{reference} cannot be read as indexed FASTA; run: samtools faidx {reference}"
+            f"{reference} cannot be read as indexed FASTA, plain or from bgzip; run: samtools "
+            f"faidx {reference}. If its folder is read-only, index a link to it in another"
         ) from error
     by_key = {contig_key(name): length for name, length in known.items()}
     for name, length in lengths.items():

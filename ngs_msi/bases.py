@@ -59,6 +59,12 @@ def repeat_unit_bp(pileup: Pileup, locus: Locus) -> int | None:
     return next((bp for bp, share in identity.items() if share >= _MIN_REPEAT_IDENTITY), 0)
 
 
+def starts_earlier(pileup: Pileup, unit_bp: int) -> bool:
+    """Whether the repeat takes in the base ahead of the locus, as when its start is one-based."""
+    ahead, one_unit_on = pileup[:, [_FLANK_BP - 1, _FLANK_BP - 1 + unit_bp]].T
+    return bool(ahead.any() and ahead.argmax() == one_unit_on.argmax())
+
+
 def compare_snps(tumor: Pileup, normal: Pileup) -> Counter[str]:
     """Count flanking sites: heterozygous in `both`, or with an allele in only one sample.
 

@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ MIN_LOCUS_BP = 5
 MIN_REPEATS = {1: 10, 2: 5, 3: 5, 4: 5}  # by unit length: the loci that MiMSI was trained on
 MAX_LOCI = 5_000_000  # a whole human genome has fewer
 MAX_LIST_GB = 4
+MAX_LINES = 50_000_000  # room for a genome's shorter repeats too, which are not usable
+MAX_LINE_CHARACTERS = 100_000
 UNKNOWN_UNIT = 0
 
 _HEADER_WORDS = {"chromosome", "chrom", "chr", "contig", "track", "browser"}
@@ -94,7 +96,9 @@ def read_loci(path: Path, *, like_mimsi: bool = False) -> LociList:
 def read_targets(path: Path) -> dict[str, list[tuple[int, int]]]:
     """The intervals of a BED file, by `contig_key`."""
     targets: dict[str, list[tuple[int, int]]] = {}
-    for number, fields in _data_lines(path):
+    for count, (number, fields) in enumerate(_data_lines(path), start=1):
+        if count > MAX_LOCI:
+            raise InputError(f"{path} has more than {MAX_LOCI:,} targets; merge them")
         interval = _parse_interval(fields, f"{path}, line {number}")
         targets.setdefault(contig_key(fields[0]), []).append(interval)
     if not targets:
@@ -103,12 +107,18 @@ def read_targets(path: Path) -> dict[str, list[tuple[int, int]]]:
 
 
 def _data_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
-    opener = gzip.open if path.suffix == ".gz" else open
+    opener = gzip.open if path.suffix.lower() in (".gz", ".bgz") else open
     try:
         if path.stat().st_size > MAX_LIST_GB * 10**9:
             raise InputError(f"{path} is larger than the limit of {MAX_LIST_GB} GB for a list")
-        with opener(path, "rt", encoding="utf-8-sig") as lines:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            lines = iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), "")
             for number, line in enumerate(lines, start=1):
+                if number > MAX_LINES or len(line) > MAX_LINE_CHARACTERS:
+                    raise InputError(
+                        f"{path}, line {number}: past the limit of {MAX_LINES:,} lines of "
+                        f"{MAX_LINE_CHARACTERS:,} characters for a list"
+                    )
                 fields = line.split()
                 if not fields or fields[0].startswith("#") or fields[0].lower() in _HEADER_WORDS:
                     continue
@@ -127,7 +137,7 @@ def _is_bases(text: str) -> bool:
 
 def _parse_interval(fields: list[str], where: str) -> tuple[int, int]:
     if len(fields) < 3 or not _is_count(fields[1]) or not _is_count(fields[2]):
-        raise InputError(f"{where}: expected a contig and two whole numbers")
+        raise InputError(f"{where}: expected a contig and two whole numbers, between tabs")
     start, end = int(fields[1]), int(fields[2])
     if end < start:
         raise InputError(

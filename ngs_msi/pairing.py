@@ -2,7 +2,6 @@
 
 import gc
 import multiprocessing
-import signal
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,16 +15,17 @@ import pysam
 
 from msi_core.errors import InputError
 from ngs_msi.alignments import AlignmentFile, check_alignments
-from ngs_msi.bases import compare_snps, pile_up, repeat_unit_bp
+from ngs_msi.bases import compare_snps, pile_up, repeat_unit_bp, starts_earlier
 from ngs_msi.loci import UNKNOWN_UNIT, LociList, Locus, has_usable_shape
+from ngs_msi.processes import read_in_parts
 from ngs_msi.stacks import Stack, stack_reads
 
 MAX_COVERED_LOCI = 500_000  # each takes about 2 kB
 
 _PARALLEL_FROM_BYTES = 20_000_000  # below this, starting processes costs more than it saves
-_PARTS_PER_PROCESS = 8
 _COMPARED_READS = 24  # at each locus, when looking for the same reads in both files
 _MAX_SHARE_NOT_REPEAT = 0.5
+_MAX_SHARE_EARLIER, _MIN_EARLIER_STARTS = 0.75, 10  # a zero-based list has next to none
 _ANOTHER_BUILD = "use a list made for the reads' own genome build (see: msi-screen loci --help)"
 
 
@@ -49,6 +49,8 @@ class PairReads:
     """See `compare_snps`."""
     repeats: Counter[bool] = field(default_factory=Counter)
     """Loci by whether the reads' bases show a repeat there."""
+    earlier_starts: int = 0
+    """Those repeats that start ahead of where the list says."""
     reads_compared: int = 0
     reads_in_both: int = 0
     is_simulated: bool = False
@@ -67,6 +69,7 @@ class PairReads:
         self.reads_dropped += other.reads_dropped
         self.snps += other.snps
         self.repeats += other.repeats
+        self.earlier_starts += other.earlier_starts
         self.reads_compared += other.reads_compared
         self.reads_in_both += other.reads_in_both
 
@@ -90,33 +93,10 @@ def read_pair(
     if processes == 1 or is_small or multiprocessing.current_process().daemon:
         pair.extend(read(present))
     else:
-        for part in _in_processes(read, present, processes):
+        for part in read_in_parts(read, present, processes):
             pair.extend(part)
-    _require_loci_of_this_build(pair, loci, files)
+    _require_loci_that_fit(pair, loci, files)
     return pair
-
-
-def _in_processes(
-    read: "partial[PairReads]", loci: list[Locus], processes: int
-) -> Iterator[PairReads]:
-    """Processes, because the time goes to Python's handling of each read."""
-    from loky import ProcessPoolExecutor
-
-    size = -(-len(loci) // (processes * _PARTS_PER_PROCESS))
-    parts = [loci[start : start + size] for start in range(0, len(loci), size)]
-    pool = ProcessPoolExecutor(
-        processes,
-        timeout=10,  # idle seconds: a worker outlives a killed parent no longer
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
-        env={"OPENBLAS_NUM_THREADS": "1"},
-    )
-    try:
-        yield from pool.map(read, parts)
-    except BaseException:
-        pool.shutdown(kill_workers=True)
-        raise
-    pool.shutdown()
 
 
 @contextmanager
@@ -158,9 +138,12 @@ def _read_part(
 
         tumor_bases, normal_bases = pile_up(tumor_kept, locus), pile_up(normal_kept, locus)
         part.snps += compare_snps(tumor_bases, normal_bases)
-        unit_bp = repeat_unit_bp(tumor_bases + normal_bases, locus)
+        bases = tumor_bases + normal_bases
+        unit_bp = repeat_unit_bp(bases, locus)
         if unit_bp is not None:
             part.repeats[unit_bp > 0] += 1
+        if unit_bp:
+            part.earlier_starts += starts_earlier(bases, unit_bp)
         if locus.unit_bp == UNKNOWN_UNIT:
             locus = locus._replace(unit_bp=unit_bp or 1)
         if has_usable_shape(locus):
@@ -215,9 +198,7 @@ def _loci_on_shared_contigs(
     return present
 
 
-def _require_loci_of_this_build(
-    pair: PairReads, loci: LociList, files: Sequence[AlignmentFile]
-) -> None:
+def _require_loci_that_fit(pair: PairReads, loci: LociList, files: Sequence[AlignmentFile]) -> None:
     if not pair.loci and not pair.repeats and any(file.has_reads for file in files):
         raise InputError(
             f"no read spans any locus of {loci.path}, so it is of another genome build or "
@@ -227,4 +208,10 @@ def _require_loci_of_this_build(
         raise InputError(
             f"{loci.path} is of another genome build: the reads show no repeat at "
             f"{pair.repeats[False]} of {pair.repeats.total()} covered loci; {_ANOTHER_BUILD}"
+        )
+    if pair.earlier_starts > max(_MIN_EARLIER_STARTS, _MAX_SHARE_EARLIER * pair.repeats[True]):
+        raise InputError(
+            f"{loci.path} looks one-based: {pair.earlier_starts} of {pair.repeats[True]} repeats "
+            "start ahead of where it says, so their gaps would be missed. Subtract 1 from each "
+            "start, or make a list with: msi-screen loci FASTA --targets BED --out LIST"
         )

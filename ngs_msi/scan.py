@@ -7,7 +7,7 @@ import numpy as np
 import pysam
 from numpy.typing import NDArray
 
-from msi_core.atomic import atomic_file
+from msi_core.atomic import atomic_file, require_writable
 from msi_core.errors import InputError
 from ngs_msi.loci import MAX_LOCUS_BP, MIN_REPEATS, Locus, contig_key, read_targets
 
@@ -23,16 +23,19 @@ _HEADER = (
 )
 
 
-def find_loci(fasta: Path, out: Path, targets: Path | None = None) -> int:
+def find_loci(fasta: str | Path, out: str | Path, targets: str | Path | None = None) -> int:
     """Write the usable loci of `fasta` to `out` and return their number.
 
     With `targets` (BED), only loci that overlap a target are kept.
     """
-    if out.exists() and any(
-        path and path.exists() and out.samefile(path) for path in (fasta, targets)
-    ):
+    fasta, out = Path(fasta), Path(out)
+    inputs = [Path(path) for path in (fasta, targets) if path]
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"{out} is one of the inputs; choose another --out")
-    wanted = read_targets(targets) if targets else None
+    if out.is_dir():
+        raise InputError(f"{out} is a folder; name a file for the list")
+    require_writable(out.parent)
+    wanted = read_targets(Path(targets)) if targets else None
     count = 0
     with atomic_file(out) as partial, partial.open("w", encoding="utf-8") as listing:
         listing.write(_HEADER)

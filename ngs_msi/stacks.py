@@ -8,7 +8,7 @@ import numpy as np
 import pysam
 from numpy.typing import NDArray
 
-from ngs_msi.cigar import read_window
+from ngs_msi.cigar import SKIP, read_window
 from ngs_msi.loci import Locus
 
 _PAIRED, _REVERSE = 0x1, 0x10
@@ -65,6 +65,9 @@ def stack_reads(
         operations, gained_bp = read_window(
             read.cigarstring, start - read.reference_start, locus_bp, like_mimsi
         )
+        if gained_bp is None and not like_mimsi and SKIP in operations:
+            dropped["spliced"] += 1
+            continue
         rows.append((operations, read.mapping_quality, flag & _REVERSE))
         if gained_bp is None or is_left_out:
             continue

@@ -28,7 +28,10 @@ Reference = Annotated[
     Path | None, typer.Option("--reference", metavar="FASTA", help="Needed for CRAM.")
 ]
 ReadsModel = Annotated[
-    str | None, typer.Option("--model", help="A reads model's name or folder. Default: mimsi.")
+    str | None,
+    typer.Option(
+        "--model", metavar="MODEL", help="A reads model's name or folder. Default: mimsi."
+    ),
 ]
 
 

@@ -30,16 +30,25 @@ def study_reads(
     loci: Annotated[Path | None, LOCI_OPTION] = None,
     reference: Reference = None,
     level: Annotated[
-        list[float] | None, typer.Option(help="A dilution, count of loci or depth; repeat it.")
+        list[float] | None,
+        typer.Option(help="What this study varies, if not its default levels; repeat it."),
     ] = None,
-    cases: Annotated[int | None, typer.Option(rich_help_panel=_SIMULATED)] = None,
-    panel_loci: Annotated[int | None, typer.Option(rich_help_panel=_SIMULATED)] = None,
-    depth: Annotated[int | None, typer.Option(rich_help_panel=_SIMULATED)] = None,
+    cases: Annotated[
+        int | None, typer.Option(help="Half MSI, half stable.", rich_help_panel=_SIMULATED)
+    ] = None,
+    panel_loci: Annotated[
+        int | None, typer.Option(help="Loci on the panel.", rich_help_panel=_SIMULATED)
+    ] = None,
+    depth: Annotated[
+        int | None, typer.Option(help="Reads over each base.", rich_help_panel=_SIMULATED)
+    ] = None,
     purity: Annotated[
         list[float] | None,
         typer.Option(help="Of the MSI tumours, 0 to 1; repeat it.", rich_help_panel=_SIMULATED),
     ] = None,
-    seed: Annotated[int | None, typer.Option(rich_help_panel=_SIMULATED)] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="Another gives other patients.", rich_help_panel=_SIMULATED)
+    ] = None,
     model: ReadsModel = None,
     workers: Workers = None,
     config: Config = None,
@@ -56,7 +65,7 @@ def study_reads(
     source: Simulated | OwnCases
     if sheet is None and loci is None:
         source = load_settings(Simulated, None, **wishes)
-    elif sheet and loci and not any(wishes.values()):
+    elif sheet and loci and all(wish is None for wish in wishes.values()):
         pairs, left_out = read_pairs(sheet)
         source = OwnCases(pairs, loci, reference)
         for case_id, reason in left_out.items():

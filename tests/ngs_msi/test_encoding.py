@@ -1,12 +1,13 @@
 from collections import Counter
 
 import numpy as np
+import pysam
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ngs_msi.alignments import check_alignments
-from ngs_msi.cigar import read_window
+from ngs_msi.cigar import aligned_blocks, read_window
 from ngs_msi.encoding import BagEncoder
 from ngs_msi.loci import Locus, read_loci
 from ngs_msi.pairing import PairedLocus, read_pair
@@ -61,6 +62,21 @@ def test_nothing_ahead_of_the_locus_moves_the_default_window(operations, clip_bp
     plain = "20M" + with_plain_matches(rest)
     awkward = f"{clip_bp}S5={inserted_bp}I3D12M{rest}7S"
     assert read_window(awkward, 20, 10, False) == read_window(plain, 20, 10, True)
+
+
+@given(st.lists(st.tuples(st.integers(1, 12), st.sampled_from("MID=X")), max_size=6), st.booleans())
+def test_blocks_and_gaps_agree_with_htslib(operations, is_clipped):
+    read = pysam.AlignedSegment()
+    middle = "".join(f"{length}{letter}" for length, letter in operations)
+    read.cigarstring = f"{'3H4S' * is_clipped}20M{middle}30M"
+    read.reference_start = 0
+    blocks = aligned_blocks(read.cigarstring)
+    pairs = [(query + n, start + n) for start, query, length in blocks for n in range(length)]
+    assert pairs == read.get_aligned_pairs(matches_only=True)
+    locus_bp = read.reference_length - 40
+    window = read_window(read.cigarstring, 20, locus_bp, False)
+    assert len(window.operations) == locus_bp
+    assert window.gained_bp == read.infer_query_length() - 4 * is_clipped - read.reference_length
 
 
 def with_plain_matches(cigar):

@@ -1,5 +1,6 @@
 import gzip
 import re
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from msi_core.errors import InputError
 from ngs_msi import loci as loci_module
 from ngs_msi import scan
-from ngs_msi.loci import Locus, read_loci
+from ngs_msi.loci import Locus, read_loci, read_targets
 
 BAT26 = Locus("2", 47641559, 47641586, 1)
 
@@ -37,9 +38,10 @@ def test_bed_leaves_the_unit_to_the_reads(tmp_path, rest):
     assert listed(tmp_path, text).loci == [BAT26._replace(unit_bp=0)]
 
 
-def test_gzipped_list(tmp_path):
-    (tmp_path / "list.gz").write_bytes(gzip.compress(b"2 47641559 1 0 27\n"))
-    assert read_loci(tmp_path / "list.gz").loci == [BAT26]
+@pytest.mark.parametrize("name", ["list.gz", "list.BGZ"])
+def test_gzipped_list(tmp_path, name):
+    (tmp_path / name).write_bytes(gzip.compress(b"2 47641559 1 0 27\n"))
+    assert read_loci(tmp_path / name).loci == [BAT26]
 
 
 def test_every_line_is_kept_or_counted(tmp_path):
@@ -79,6 +81,19 @@ def test_any_text_is_read_or_refused(tmp_path_factory, lines):
     except InputError:
         return
     assert all(5 <= locus.length <= 40 for locus in found.loci)
+
+
+@given(st.integers(0, 70), st.integers(0, 9), st.binary(max_size=6), st.booleans())
+def test_a_damaged_list_or_bed_is_read_or_refused(tmp_path_factory, at, lost, junk, is_gzipped):
+    whole = b"chr2\t100\t1\t0\t27\t299\t687\tA\tCAGGT\tGGGTT\n2\t500\t520\tname\n"
+    whole = gzip.compress(whole, mtime=0) if is_gzipped else whole
+    path = tmp_path_factory.getbasetemp() / ("damaged.gz" if is_gzipped else "damaged")
+    path.write_bytes(whole[:at] + junk + whole[at + lost :])
+    with suppress(InputError):
+        assert all(5 <= locus.length <= 40 for locus in read_loci(path).loci)
+    path.write_bytes(whole[:at].replace(b"\t1\t", b"\t120\t") + junk + whole[at + lost :])
+    with suppress(InputError):
+        assert all(0 <= s <= e for spans in read_targets(path).values() for s, e in spans)
 
 
 def test_scan_finds_every_planted_locus(lab, tmp_path, monkeypatch):

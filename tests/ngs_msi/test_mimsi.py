@@ -70,6 +70,9 @@ def test_msi_at_15_percent_is_called_and_no_stable_case_is(call, tmp_path):
 def test_awkward_reads_give_the_plain_call(lab, call, tmp_path, name):
     for tumor, expected in ((lab.msi, "MSI-H"), (lab.stable, "MSS")):
         assert call(rewrite_bam(tumor, tmp_path / tumor.name, REWRITES[name])).call == expected
+    assert (
+        call(lab.msi, rewrite_bam(lab.normal, tmp_path / "n.bam", REWRITES[name])).call == "MSI-H"
+    )
 
 
 def test_mimsi_encoding_keeps_its_fault_but_the_call_does_not(bundle, lab, tmp_path):
