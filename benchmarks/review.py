@@ -35,7 +35,7 @@ from wsi_msi.synthetic.scene import SceneSpec, draw_scene
 from wsi_msi.synthetic.writer import write_slide
 
 _TILES = 150
-_EXPORTED_CASES = (50, 500)
+_EXPORTED_CASES = (30, 300)
 
 
 @contextmanager

@@ -46,7 +46,8 @@ def review(
         server = ReviewServer(run, port=port, access=access, progress=progress)
     sys.setswitchinterval(_THREAD_TURN_S)
     console.print(f"The review page is at {server.url}")
-    console.print("Whoever has that address on this machine can see the run. Ctrl+C stops it.")
+    console.print("Whoever has that address on this machine can see the run.")
+    console.print("Ctrl+C stops the server, once cases.csv holds every decision.")
     if browser:
         # In a thread, since some browsers do not return until they are closed.
         threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()

@@ -200,7 +200,9 @@ def case_facts(view: CaseView) -> Iterator[Fact]:
     if view.pick:
         why = "at random, for the audit" if view.pick.kind == "audit" else "by rank"
         yield "Picked for sequencing", f"{why}, on {view.pick.time[:10]}"
-    yield from ((name, cell) for name, cell in case.carried.items() if cell)
+    for column, cell in case.carried.items():
+        if cell:
+            yield column.replace("_", " ").capitalize(), cell
 
 
 def slide_status(slide: SlideView) -> str:

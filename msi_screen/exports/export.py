@@ -18,7 +18,7 @@ from msi_screen.exports.report import case_report
 from msi_screen.exports.score_chart import ScoreChart
 from msi_screen.runs.folder import RunFolder
 from msi_screen.runs.views import CaseView, SlideView
-from msi_screen.runs.worklist import Results, Worklist
+from msi_screen.runs.worklist import Worklist, load_worklist
 from msi_screen.triage import Triage
 
 SUFFIXES = {Format.REPORT: ".html", Format.QUPATH: ".geojson", Format.FHIR: ".fhir.json"}
@@ -86,9 +86,7 @@ def _read(run: str | Path, cases: Collection[str], *, whole: bool, progress: Pro
     refuse_faults(run, [f"it has no case {case}" for case in cases if case not in known])
     if not whole:
         manifest = manifest.model_copy(update={"cases": tuple(known[name] for name in set(cases))})
-    results = Results()
-    results.load_missing(folder, manifest, manifest.cases, progress)
-    return Worklist(folder, manifest, results)
+    return load_worklist(folder, manifest, progress)
 
 
 def documents(

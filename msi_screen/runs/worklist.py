@@ -116,7 +116,11 @@ class Worklist:
 def open_run(path: str | Path, *, progress: Progress = silent) -> Worklist:
     """The worklist of a run folder, finished or not."""
     folder = RunFolder(Path(path))
-    manifest = folder.read_manifest()
+    return load_worklist(folder, folder.read_manifest(), progress)
+
+
+def load_worklist(folder: RunFolder, manifest: Manifest, progress: Progress) -> Worklist:
+    """The worklist of the cases in `manifest`, with their stored results."""
     results = Results()
     results.load_missing(folder, manifest, manifest.cases, progress)
     return Worklist(folder, manifest, results)

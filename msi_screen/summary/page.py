@@ -7,22 +7,21 @@ from collections.abc import Sequence
 from msi_core import atomic
 from msi_core.labels import Label
 from msi_core.operating_point import OperatingPoint
-from msi_screen.next_step import ADVICE, NextStep
+from msi_screen.next_step import ADVICE
 from msi_screen.pages import content, wording
 from msi_screen.pages.content import Block, DataTable, KeyFigure, KeyFigures, Picture, Section
 from msi_screen.pages.render import render_page, render_sections
 from msi_screen.picking import outlook
-from msi_screen.runs.folder import CASES_TABLE, NGS_TABLE, SKIPPED_TABLE, SLIDES_TABLE, SUMMARY
-from msi_screen.runs.views import CaseView
+from msi_screen.runs.folder import CASES_TABLE, SUMMARY
 from msi_screen.runs.worklist import Worklist
 from msi_screen.summary import figures
+from msi_screen.summary.lists import MOST_ROWS, cases_to_act_on, first_rows, inputs_to_look_at
 from msi_screen.summary.score_axis import ScoreAxis
 from msi_screen.triage import Triage
 from wsi_msi.result import Cause
 
 _BINS = 40
 _AXIS_PX = (190, 850)
-_LISTED = 100
 
 
 def write_summary(worklist: Worklist) -> None:
@@ -34,8 +33,8 @@ def write_summary(worklist: Worklist) -> None:
         banners.append(content.UNVALIDATED)
     parts = (
         _funnel(worklist),
-        _to_sequence(worklist),
-        _faults(worklist),
+        cases_to_act_on(worklist),
+        inputs_to_look_at(worklist),
         _scanners(worklist),
         point and _misses(worklist),
         point and _drift(worklist, point),
@@ -78,63 +77,6 @@ def _funnel(worklist: Worklist) -> Section:
     return Section("From files to confirmed cases", [KeyFigures(headline), table])
 
 
-def _to_sequence(worklist: Worklist) -> Section:
-    rows = [
-        (view.case.case_id, best.entry.slide_id, best.entry.block, _why_picked(view), view.score)
-        for view in worklist.cases
-        if view.next_step is NextStep.SEQUENCE and (best := view.best_slide)
-    ]
-    columns = ("Case", "Slide", "Block", "Why", "Score")
-    caption = "Cases to send, and the slide to take material from."
-    return Section("To sequence", _listed(columns, rows, caption, CASES_TABLE, text_columns=4))
-
-
-def _why_picked(view: CaseView) -> str:
-    if view.pick and view.pick.kind == "audit":
-        return "Drawn for the audit"
-    return "Flagged" if view.triage is Triage.FLAGGED else "Picked while it was flagged"
-
-
-def _faults(worklist: Worklist) -> Section:
-    cases = worklist.cases
-    slides = [
-        (slide.entry.slide_id, view.case.case_id, slide.result.reason)
-        for view in cases
-        for slide in view.slides
-        if slide.has_fault
-    ]
-    reads = [(view.case.case_id, view.reads_fault) for view in cases if view.reads_fault]
-    skipped = list(worklist.manifest.skipped.items())
-    copies = [
-        [", ".join(slide.entry.slide_id for slide in group)]
-        for group in figures.copied_slides(cases)
-    ]
-    unscored = "Slides with no score, or with tissue that went unscored."
-    blocks = [
-        *_listed(("Slide", "Case", "Reason"), slides, unscored, SLIDES_TABLE, text_columns=3),
-        *_listed(("Case", "Reason"), reads, "Reads that could not be called.", NGS_TABLE),
-        *_listed(("File", "Reason"), skipped, "Files that were skipped.", SKIPPED_TABLE),
-        *_listed(("Slides",), copies, "Slides with the same content."),
-    ]
-    return Section("Inputs to look at", blocks)
-
-
-def _listed(
-    columns: Sequence[str],
-    rows: Sequence[Sequence[object]],
-    caption: str,
-    whole_table: str = "",
-    *,
-    text_columns: int = 2,
-) -> list[Block]:
-    """A table of the first rows, if there are any. It says when it leaves some out."""
-    footnote = ""
-    if len(rows) > _LISTED:
-        where = f"; {whole_table} has them all" if whole_table else ""
-        footnote = f"These are the first {_LISTED} of {len(rows):,}{where}."
-    return [DataTable(columns, rows[:_LISTED], caption, footnote, text_columns)] if rows else []
-
-
 def _heading(code: str) -> str:
     words = "not H&E" if code == Cause.NOT_HE else code.replace("_", " ")
     return words[0].upper() + words[1:]
@@ -155,9 +97,9 @@ def _scanners(worklist: Worklist) -> Section:
     ]
     columns = ["Scanner", "Slides", "Scored", "Median score", *map(_heading, causes)]
     caption = "Slides by the sheet's scanner column or, without one, by file format."
-    blocks = _listed(columns, rows, caption, text_columns=1)
+    blocks = first_rows(columns, rows, caption, text_columns=1)
     if scores := [(name, len(g.scores), g.scores) for name, g in groups.items() if g.scores]:
-        blocks.append(_histogram(worklist, scores[:_LISTED], "Slides' scores, by scanner."))
+        blocks.append(_histogram(worklist, scores[:MOST_ROWS], "Slides' scores, by scanner."))
     return Section("Scores and quality by scanner", blocks)
 
 
@@ -182,7 +124,7 @@ def _misses(worklist: Worklist) -> Section:
         blocks.append(_audit(len(audited), Counter(view.confirmed for view in audited)))
     rows = [(view.case.case_id, view.score) for view in missed]
     caption = "MSI-high, though not flagged."
-    blocks += _listed(("Case", "Score"), rows, caption, CASES_TABLE, text_columns=1)
+    blocks += first_rows(("Case", "Score"), rows, caption, CASES_TABLE, text_columns=1)
     return Section("Found and missed", blocks)
 
 

@@ -42,10 +42,10 @@ class ScoreAxis:
         """
         edges = sigmoid(np.linspace(self._low, self._high, bins + 1))
         counts = np.diff(np.searchsorted(ordered, edges[1:-1]), prepend=0, append=np.size(ordered))
-        width, tallest = (self.right_px - self.left_px) / bins, counts.max()
+        width, tallest = (self.right_px - self.left_px) / bins, int(counts.max())
         return [
             (round(self.left_px + index * width, 1), round(width - 1, 1), (count / tallest) ** 0.5)
-            for index, count in enumerate(counts)
+            for index, count in enumerate(counts.tolist())
             if count
         ]
 

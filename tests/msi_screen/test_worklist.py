@@ -274,8 +274,16 @@ def test_the_tables_and_summary_account_for_every_case_and_keep_text_as_text(pro
     assert [sum(part.values()) for part in vars(funnel).values()] == [5] * 5
     page = (programme.folder.path / "summary.html").read_text()
     assert "<td>=1+10</td>" in page and "<td>truncated</td>" in page
-    assert "<td>top0</td>" in page.partition("<h2>To sequence")[2].partition("<h2>")[0]
+    assert "<td>top0</td>" in page.partition("<h2>Cases to act on")[2].partition("<h2>")[0]
     assert "&lt;b&gt;" in page and "<b>" not in page and "MSI-high: 1, or 100" in page
+
+
+def test_a_summary_says_when_it_lists_only_some_and_needs_no_score(programme):
+    for number in range(101):
+        programme.add(f"{number}-", FAILED)
+    write_summary(programme.worklist())
+    page = (programme.folder.path / "summary.html").read_text()
+    assert page.count("<td>truncated</td>") == 100 and "the first 100 of 101" in page
 
 
 def test_drift_is_found_only_where_scores_have_moved():
