@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeVar
 
 from msi_core.atomic import atomic_file
@@ -135,15 +135,19 @@ class Table:
         if is_missing(row[column]):
             return None
         text = row[column].strip('"')
-        written = PurePosixPath(text.replace("\\", "/"))
+        written = text.replace("\\", "/")
         if _WINDOWS_ROOT.match(text) and os.name != "nt":
             if within is None:
                 raise row.fault(
                     column,
                     "is on a Windows drive; write the path on this machine, or from the sheet",
                 )
-            written = PurePosixPath(written.name)
-        return self._on_disk(((within or self.path.parent) / written).absolute())
+            written = written.rpartition("/")[2]
+        return self._on_disk((within.absolute() if within else self._folder) / written)
+
+    @cached_property
+    def _folder(self) -> Path:
+        return self.path.absolute().parent
 
     def _on_disk(self, path: Path) -> Path:
         """The path as the disk spells it, which may differ from `plain_text` in ways unseen."""

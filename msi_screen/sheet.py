@@ -105,6 +105,7 @@ class _Sheet:
         self._slide_folder = slide_folder
         self._lookup = SlideLookup(slide_folder)
         self._read = set(self.table.cells) - (set() if files else set(FILE_COLUMNS))
+        self._slide_columns = self._read & {"slide", "slide_id", "tiles"}
         self._carried = [column for column in self.table.cells if column not in COLUMNS]
         parsers: dict[str, Callable[[Row, str], object]] = {
             "patient_id": Row.identifier,
@@ -222,18 +223,16 @@ class _Sheet:
         return percent
 
     def _mpp(self, row: Row) -> float | None:
-        mpp = self.table.number(row, "mpp")
+        mpp = self.table.number(row, "mpp") if row["mpp"] else None
         if mpp is not None and not PLAUSIBLE_MPP[0] <= mpp <= PLAUSIBLE_MPP[1]:
             raise row.fault("mpp", "is not a plausible pixel size in microns")
         return mpp
 
     def _slide(self, row: Row) -> SlideEntry | None:
-        if self._read.isdisjoint(("slide", "slide_id", "tiles")):
+        if all(is_missing(row[column]) for column in self._slide_columns):
             return None
         slide = self._checked(self._slide_path, row)
         tiles = self._checked(self.table.file, row, "tiles")
-        if all(is_missing(row[column]) for column in ("slide", "slide_id", "tiles")):
-            return None
         mpp, benign = self._checked(self._mpp, row), self._checked(_is_benign, row)
         slide_id = row.identifier("slide_id")
         if slide and tiles:
@@ -252,7 +251,7 @@ class _Sheet:
 
     def _slide_path(self, row: Row) -> Path | None:
         # CLAM's tables name a slide by its ID alone.
-        column = "slide_id" if self._read.isdisjoint(("slide", "tiles")) else "slide"
+        column = "slide_id" if self._slide_columns == {"slide_id"} else "slide"
         path = self.table.file(row, column, within=self._slide_folder)
         if path is None:
             return None
@@ -279,6 +278,8 @@ def _lacks_its_slide(row: Row) -> bool:
 
 def _distinct(cells: list[str]) -> str:
     """Each value once, whatever its letter case. `NA` gives way to a value."""
+    if len(cells) == 1:
+        return cells[0]
     firsts: dict[str, str] = {}
     for cell in [cell for cell in cells if not is_missing(cell)] or cells[:1]:
         firsts.setdefault(cell.casefold(), cell)

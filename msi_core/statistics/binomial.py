@@ -1,23 +1,11 @@
 """95% intervals of a proportion."""
 
-import math
-
 import numpy as np
 
 from msi_core.operating_point import Interval
 from msi_core.statistics.cohort import Cohort, Estimate, Floats, Mask
 
 Z_95 = 1.959963984540054
-
-
-def wilson_interval(hits: float, trials: float) -> Interval:
-    """Wilson's score interval. It needs no SciPy, so it costs no start-up time."""
-    if trials == 0:
-        return 0.0, 1.0
-    centre = hits + Z_95**2 / 2
-    half = Z_95 * math.sqrt(hits * (trials - hits) / trials + Z_95**2 / 4)
-    low, high = ((centre + sign * half) / (trials + Z_95**2) for sign in (-1, 1))
-    return (low if hits > 0 else 0.0), (high if hits < trials else 1.0)
 
 
 def exact_interval(hits: int, trials: int) -> Interval:

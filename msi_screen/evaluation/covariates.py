@@ -9,8 +9,7 @@ import numpy as np
 from msi_core.errors import InputError
 from msi_core.statistics.cohort import Floats, Mask
 from msi_core.tables import Row, Table, is_missing
-from msi_screen.columns import ALIASES as ALIASES
-from msi_screen.columns import CLINICAL
+from msi_screen.columns import ALIASES, CLINICAL
 from msi_screen.gleason import gleason_score, grade_group
 
 _MEASURES = frozenset({"tissue_mm2", "tumor_percent", "age"})

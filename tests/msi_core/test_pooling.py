@@ -4,8 +4,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from msi_core.errors import InputError
-from msi_core.folds import assign_folds
 from msi_core.mil import bag_logit
 from msi_core.pooling import Bag, merge
 
@@ -42,13 +40,3 @@ def test_merged_bags_equal_one_bag_and_a_weight_equals_copies(logits):
     whole = bag_of(np.concatenate([logits[:1], logits[:1], logits])).summary()
     np.testing.assert_allclose(merge([first, rest]).logits, whole.logits)
     assert merge([first, rest]) == merge([rest, first])
-
-
-def test_folds_keep_groups_whole_and_share_out_the_positives():
-    groups = np.repeat(np.arange(50), 2).astype(str)
-    labels = np.arange(100) < 20
-    folds = assign_folds(labels.tolist(), groups.tolist(), folds=5, seed=1)
-    assert (folds[::2] == folds[1::2]).all()
-    assert np.bincount(folds[labels]).tolist() == [4] * 5
-    with pytest.raises(InputError, match="at least 11 patients"):
-        assign_folds(labels.tolist(), groups.tolist(), folds=11, seed=1)

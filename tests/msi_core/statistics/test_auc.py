@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from msi_core.errors import InputError
 from msi_core.statistics.auc import auc, auc_difference, auc_interval
-from msi_core.statistics.binomial import exact_interval, share, wilson_interval
+from msi_core.statistics.binomial import exact_interval, share
 from msi_core.statistics.cohort import Cohort
 from msi_core.statistics.ranking import Ranking, Tally
 
@@ -77,6 +77,20 @@ def test_one_positive_at_the_top_proves_nothing():
     assert estimate.ci[0] < 0.5
 
 
+def test_neither_few_positives_nor_perfect_separation_give_a_narrow_interval():
+    scores = np.arange(100)
+    assert auc_interval(Cohort.of(scores, np.isin(scores, (90, 91, 92)))).ci[0] < 0.7
+    assert 0.9 < auc_interval(Cohort.of(scores, scores >= 80)).ci[0] < 0.99
+
+
+def test_a_sensitivity_allows_for_a_miss_among_the_thinly_sampled():
+    labels = np.arange(40) < 30
+    cohort = Cohort.of(labels, labels, weights=np.where(labels, 1, 20))
+    estimate = share(cohort, hit=labels, among=labels)
+    assert estimate.value == 1
+    assert estimate.ci[0] < 30 / (30 + 20) < exact_interval(30, 30)[0]
+
+
 @pytest.mark.parametrize(
     ("scores", "labels"),
     [([1, 2], [1, 1]), ([1, np.nan], [0, 1]), ([1, 2], [0, 2]), ([1, 2, 3], [0, 1])],
@@ -89,9 +103,6 @@ def test_unusable_input_is_refused(scores, labels):
 @pytest.mark.parametrize(("hits", "trials"), [(0, 20), (3, 20), (20, 20), (81, 263)])
 def test_binomial_intervals_equal_scipys(hits, trials):
     test = binomtest(hits, trials)
-    assert wilson_interval(hits, trials) == pytest.approx(
-        tuple(test.proportion_ci(method="wilson"))
-    )
     assert exact_interval(hits, trials) == pytest.approx(tuple(test.proportion_ci()))
     cohort = Cohort.of(np.arange(trials), np.ones(trials))
     estimate = share(cohort, cohort.scores < hits, among=cohort.labels)
