@@ -4,7 +4,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -17,6 +17,11 @@ MAX_SEGMENT_MB = 400
 # Enough for the tiles across a biopsy, and for the strips under one row of the overview's blocks.
 _LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 32_000_000, 256_000_000
 _TILES_CACHED = 64
+
+
+def decoding_a_segment() -> AbstractContextManager[None]:
+    """Whatever a decoder raises within this is that one segment's fault."""
+    return blaming_the_file("a stored tile cannot be decoded", UnreadableRegionError)
 
 
 def require_segment_within_limit(width_px: int, height_px: int, bytes_per_pixel: int = 3) -> None:
@@ -83,8 +88,3 @@ class SegmentGrid:
             return self._decode(index)
         except UnreadableRegionError as error:
             return str(error)
-
-
-decoding_a_segment = functools.partial(
-    blaming_the_file, "a stored tile cannot be decoded", UnreadableRegionError
-)

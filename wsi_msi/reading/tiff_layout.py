@@ -3,7 +3,6 @@
 import math
 import re
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
@@ -36,8 +35,10 @@ def size_of(page: Any) -> tuple[int, int]:
     return int(page.imagewidth), int(page.imagelength)
 
 
-def ome_pixels(file: Any) -> list[ElementTree.Element]:
+def ome_pixels(file: Any) -> list[Any]:
     """The OME-XML's description of each image."""
+    from xml.etree import ElementTree
+
     return ElementTree.fromstring(file.ome_metadata).findall(".//{*}Pixels")
 
 

@@ -18,14 +18,14 @@ _TRUNCATED = "the file is truncated: it ends before its pixels do; copy it again
 
 
 class TiffSegments:
-    """One page, or one for each colour. Of several focal planes it has the middle one."""
+    """One page, or one for each colour. Of a page with depth it has the middle focal plane."""
 
     def __init__(self, pages: list[Any], turn: threading.Lock) -> None:
         """`turn` is held by whoever reads the file."""
         self.page = page = pages[0]
         self._turn = turn
         self.size = width, height = size_of(page)
-        self._raw = page.is_final and not page.is_tiled
+        self._raw = page.is_final and not page.is_tiled  # uncompressed, and all in one piece
         rows = _RAW_STRIP_ROWS if self._raw else page.tilelength or page.rowsperstrip
         self.segment_size = (int(page.tilewidth or width), int(rows))
         if min(*self.size, *self.segment_size) < 1:
@@ -37,6 +37,7 @@ class TiffSegments:
         self.stored: NDArray[np.bool_] = self._planes[0][1][:, 1].reshape(self._grid) > 0
         """Whether the file holds each segment, with axes (row, column)."""
         self.plain_jpeg = (page.compression, page.shaped[-1]) == (COMPRESSION.JPEG, 3)
+        """Whether each segment is a JPEG of three colours."""
 
     def samples(self, index: int, *, eighth: bool = False) -> NDArray[Any] | None:
         """A segment as it is stored, with axes (row, column, sample). `eighth` needs JPEG."""
