@@ -1,9 +1,10 @@
 """The one training loop: accumulation, mixed precision, several processes, stopping, resuming."""
 
+import io
 import logging
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 
 from msi_core.atomic import atomic_file
@@ -23,6 +25,8 @@ from msi_core.threads import map_in_order
 from msi_core.training.settings import LoopSettings
 
 Example = TypeVar("Example")
+
+_OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 
 
 class Task(Protocol[Example]):
@@ -52,6 +56,8 @@ class History:
 
 def start_fabric(settings: LoopSettings) -> Fabric:
     """This process's place in the job: alone, or one of those that `torchrun` started."""
+    # Huge pages make fresh activations several times cheaper. torch reads this at its first tensor.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
     on_gpu = count_gpus(settings.device) > 0
     precision: Any = "32-true"
@@ -80,6 +86,7 @@ def fit(
     *,
     checkpoint: Path | None = None,
     loader_threads: int = 1,
+    optimizer: Callable[..., torch.optim.Optimizer] | None = None,
     stage: str = "Training",
     progress: Progress = silent,
 ) -> History:
@@ -87,9 +94,11 @@ def fit(
 
     All randomness derives from the seed, the epoch and the example, so neither the number of
     processes nor a resume changes what is learnt. `checkpoint` is written after each epoch and
-    resumed from if it exists: name it by a digest of the data and settings.
+    resumed from if it exists: name it by a digest of the data and settings. `optimizer` is a
+    class to use in place of the one that the settings name.
     """
-    trainer = _Trainer(model, task, settings, loader_threads)
+    optimizer = optimizer or _OPTIMIZERS[settings.optimizer]
+    trainer = _Trainer(model, task, settings, loader_threads, optimizer)
     if checkpoint and checkpoint.exists():
         trainer.restore(checkpoint)
     history = trainer.history
@@ -114,7 +123,12 @@ def fit(
 
 class _Trainer:
     def __init__(
-        self, model: nn.Module, task: Task[Any], settings: LoopSettings, loader_threads: int
+        self,
+        model: nn.Module,
+        task: Task[Any],
+        settings: LoopSettings,
+        loader_threads: int,
+        make_optimizer: Callable[..., torch.optim.Optimizer],
     ) -> None:
         self.model = model
         self.task = task
@@ -124,7 +138,7 @@ class _Trainer:
         self.history = History()
         self.best_weights: dict[str, Tensor] = {}
         self.fabric = start_fabric(settings)
-        optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.optimizer](
+        optimizer = make_optimizer(
             [parameter for parameter in model.parameters() if parameter.requires_grad],
             lr=settings.learning_rate,
             weight_decay=settings.weight_decay,
@@ -142,7 +156,8 @@ class _Trainer:
         plan = self._plan(epoch)
 
         def load(index: int) -> Any:
-            return self.task.example(index, np.random.default_rng(seed_from(seed, epoch, index)))
+            rng = np.random.default_rng(seed_from(seed, epoch, index))
+            return self._pinned(self.task.example(index, rng))
 
         indices = (index for step in plan for index, _ in step)
         threads = self.loader_threads
@@ -162,6 +177,13 @@ class _Trainer:
             self.optimizer.step()
             self.optimizer.zero_grad()
             yield float(self.fabric.all_reduce(total))
+
+    def _pinned(self, example: Any) -> Any:
+        """In memory from which a GPU copies without making this process wait."""
+        if self.fabric.device.type != "cuda":
+            return example
+        with torch.cuda.device(self.fabric.device):  # a new thread would otherwise use GPU 0
+            return apply_to_collection(example, Tensor, Tensor.pin_memory)
 
     def _seed_dropout(self, seed: int) -> None:
         # Not torch.manual_seed, which records a stack trace for each kind of absent device.
@@ -208,16 +230,21 @@ class _Trainer:
             state = {
                 "model": self.model.state_dict(),
                 "optimizer": self.optimizer.state_dict(),
+                "loss_scale": self.fabric.strategy.precision.state_dict(),
                 "best_weights": self.best_weights,
                 "history": asdict(self.history),
             }
+            content = io.BytesIO()  # torch's own writer does not say that a disk is full
+            torch.save(state, content)
             with atomic_file(checkpoint) as draft:
-                torch.save(state, draft)
+                draft.write_bytes(content.getbuffer())
         self.fabric.barrier()
 
     def restore(self, checkpoint: Path) -> None:
         state = torch.load(checkpoint, map_location="cpu", weights_only=True)
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])
+        if loss_scale := state.get("loss_scale"):  # only float16 has one
+            self.fabric.strategy.precision.load_state_dict(loss_scale)
         self.best_weights = state["best_weights"]
         self.history = History(**state["history"])

@@ -3,8 +3,11 @@ import sys
 
 import pytest
 import torch
+from lightning_fabric import Fabric
+from lightning_fabric.plugins import MixedPrecision
 from torch import nn
 
+from msi_core.training import loop
 from msi_core.training.loop import fit
 from msi_core.training.settings import LoopSettings
 
@@ -62,6 +65,21 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     rest = Line()
     assert trained(rest, checkpoint=checkpoint) == trained(Line())
     assert rest.losses == 70
+
+
+def test_float16_scales_its_loss_and_resumes_with_that_scale(tmp_path, monkeypatch):
+    """As on a GPU without bfloat16. The first steps overflow, and are skipped."""
+
+    def in_float16(settings):
+        return Fabric(accelerator="cpu", plugins=MixedPrecision("16-mixed", "cpu"))
+
+    monkeypatch.setattr(loop, "start_fabric", in_float16)
+    with pytest.raises(KeyboardInterrupt):
+        trained(Line(dies_after=55), checkpoint=tmp_path / "checkpoint")
+    assert torch.load(tmp_path / "checkpoint")["loss_scale"]["scale"] < 2**16
+    weight, history = trained(Line(), checkpoint=tmp_path / "checkpoint")
+    assert (weight, history) == trained(Line())
+    assert weight == pytest.approx(2, abs=0.3)
 
 
 def test_two_processes_learn_what_one_does():
