@@ -16,7 +16,7 @@ from wsi_msi.model import SlideModel
 from wsi_msi.network import Member
 from wsi_msi.training.slide.bags import TrainingCase
 from wsi_msi.training.slide.feeds import FeatureFeed, Feed, PixelFeed, in_chunks
-from wsi_msi.training.slide.folding import folded_batch_norms
+from wsi_msi.training.slide.folding import folded
 from wsi_msi.training.slide.initial import initial_network
 from wsi_msi.training.slide.learner import BagLearner, BagTask
 from wsi_msi.training.slide.reference import spread_out
@@ -35,24 +35,29 @@ class Ensemble:
     def __init__(
         self, model: SlideModel, settings: TrainingSettings, cache: Path, progress: Progress
     ) -> None:
+        self._device = start_fabric(settings.loop).device
         self.network = initial_network(model, settings)
         self.network.to(memory_format=torch.channels_last)
         self._model = model
         self._settings = settings
         self._cache = cache
         self._progress = progress
-        self._device = start_fabric(settings.loop).device
         torch.backends.cudnn.allow_tf32 = False  # as in scoring, float32 must be float32
         pixels = PixelFeed(model.preprocessing, settings.jitter)
         self._feed: Feed = pixels
         if model.architecture.frozen == "all":
             self._feed = FeatureFeed(cache, self.network.trunk, pixels, settings.views)
+        self._heads: Ensemble | None = None
+        if settings.head_first:
+            stage = settings.head_stage()
+            frozen = model.model_copy(update={"architecture": stage.architecture})
+            self._heads = Ensemble(frozen, stage, cache, progress)
 
     def encode(self, cases: Sequence[TrainingCase], stage: str = "Encoding") -> None:
         """Cache the features of a frozen encoder. Call it before any other use of these cases."""
         feed = self._feed
         if isinstance(feed, FeatureFeed):
-            self.network.trunk.to(self._device)
+            self.network.to(self._device)
             slides = [slide for case in cases for slide in case.slides]
             share_out(lambda s: feed.encode(s, self._device), slides, stage, self._progress)
 
@@ -62,16 +67,26 @@ class Ensemble:
         """Train one member on `cases`, or resume its training."""
         settings, member = self._settings, self.network.members[index]
         loop = settings.loop.model_copy(update={"seed": seed_from(settings.loop.seed, index)})
-        self._start_head(member, cases, loop.seed)
+        if self._heads:
+            self._heads.encode([*cases, *stopping], f"Encoding for member {index + 1}")
+            self._heads.train_member(index, cases, stopping)
+            member.load_state_dict(self._heads.network.members[index].state_dict(), strict=False)
+        frozen = settings.architecture.frozen == "all"
+        if frozen:
+            self._start_head(member, cases, loop.seed)
+            # Mixed precision would round the features before they are standardised.
+            loop = loop.model_copy(update={"precision": "float32"})
         learner = BagLearner(self.network.trunk, member, self._feed, settings.activation_gb)
-        with folded_batch_norms(member.own):
+        # Each thread holds a bag in memory, and one keeps up with any CPU.
+        threads = min(usable_cores(), _MOST_LOADER_THREADS) if self._device.type == "cuda" else 1
+        with folded(member.own):
             return fit(
                 learner,
                 BagTask(cases, stopping, self._feed, settings),
                 loop,
                 checkpoint=self._checkpoint(index, cases, stopping),
-                loader_threads=min(max(usable_cores() // 2, 1), _MOST_LOADER_THREADS),
-                stage=f"Member {index + 1}",
+                loader_threads=threads,
+                stage=f"{'Head' if frozen else 'Member'} {index + 1}",
                 progress=self._progress,
             )
 
@@ -98,8 +113,6 @@ class Ensemble:
 
     def _start_head(self, member: Member, cases: Sequence[TrainingCase], seed: int) -> None:
         """Standardise frozen features on the member's own cases, and start from a logit of 0."""
-        if not isinstance(self._feed, FeatureFeed):
-            return
         torch.nn.init.zeros_(member.head.classifier.weight)
         rng = np.random.default_rng(seed)
         features = np.concatenate(
@@ -116,7 +129,9 @@ class Ensemble:
 
     def _checkpoint(self, index: int, *case_lists: Sequence[TrainingCase]) -> Path:
         settings = self._settings
-        recipe = settings.model_dump(mode="json", include=set(TrainingSettings.model_fields))
+        # A run that ran out of memory must resume with less of it.
+        deciding = TrainingSettings.model_fields.keys() - {"activation_gb", "agreement_bags"}
+        recipe = settings.model_dump(mode="json", include=deciding)
         weights = sha256_file(settings.weights) if isinstance(settings.weights, Path) else None
         data = [
             [(c.positive, c.group, [(s.key, s.weight) for s in c.slides]) for c in cases]

@@ -1,6 +1,7 @@
 """What a member is fed: a slide's pixels or, if the encoder is frozen, its cached features."""
 
 import hashlib
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -62,9 +63,10 @@ class PixelFeed:
         return member.embed(*trunk(items))
 
     def chunk_size(self, device: torch.device) -> int:
-        # On a CPU, larger chunks fall out of the cache, and each buffer is mapped afresh.
-        pixels = 8 * 224**2 if device.type == "cpu" else 64 * 224**2
-        return max(pixels // self.preprocessing.input_px**2, 1)
+        # A CPU likes chunks that fit its cache; but in training, each chunk also prepares the
+        # kernels and adds to their gradients.
+        tiles = 8 if device.type == "cpu" and not torch.is_grad_enabled() else 50
+        return max(tiles * 224**2 // self.preprocessing.input_px**2, 1)
 
 
 class FeatureFeed:
@@ -79,6 +81,7 @@ class FeatureFeed:
         content = hashlib.sha256(safetensors.torch.save(weights)).hexdigest()
         self._key = digest(content, repr(trunk), trunk.frozen.pooled, pixels.preprocessing.input_px)
 
+    @torch.no_grad()
     def encode(self, slide: CachedSlide, device: torch.device) -> None:
         """Fill the cache for a slide. The trunk must be on `device`."""
         for view in range(self._views):
@@ -88,10 +91,12 @@ class FeatureFeed:
             parts = []
             for rows in in_chunks(slide.result.tiles, self._pixels.chunk_size(device)):
                 tiles = torch.from_numpy(self._view(slide, rows, view)).to(device)
-                with torch.no_grad():
-                    parts.append(torch.cat(self._trunk(tiles)[1], dim=1).cpu().numpy())
-            with atomic_file(file) as draft, h5py.File(draft, "w", locking=False) as store:
+                parts.append(torch.cat(self._trunk(tiles)[1], dim=1).cpu().numpy())
+            content = io.BytesIO()  # HDF5 itself does not survive a full disk
+            with h5py.File(content, "w") as store:
                 store["features"] = np.concatenate(parts)
+            with atomic_file(file) as draft:
+                draft.write_bytes(content.getbuffer())
 
     def plain(self, slide: CachedSlide, rows: Rows) -> NDArray[np.float32]:
         return self._read(slide, 0)[rows]

@@ -34,7 +34,7 @@ class BagLearner(nn.Module):
         self.member = member
         self._feed = feed
         self._budget_bytes = activation_gb * 1e9
-        self._tile_bytes: float | None = None
+        self._chunk_bytes = 0
 
     def train(self, mode: bool = True) -> Self:
         super().train(False)
@@ -46,8 +46,8 @@ class BagLearner(nn.Module):
         chunks = items.split(self._feed.chunk_size(items.device))
         kept = len(chunks)
         if len(chunks) > 1 and torch.is_grad_enabled():
-            self._tile_bytes = self._tile_bytes or self._measure_tile_bytes(chunks[0])
-            kept = int(self._budget_bytes / (self._tile_bytes * len(chunks[0])))
+            self._chunk_bytes = self._chunk_bytes or self._estimate_bytes(chunks[0])
+            kept = int(self._budget_bytes / self._chunk_bytes)
         # The kept chunks come last, so the backward pass frees them before it recomputes any.
         recomputed = len(chunks) - kept
         features = [
@@ -56,14 +56,20 @@ class BagLearner(nn.Module):
             else self._embed(chunk)
             for index, chunk in enumerate(chunks)
         ]
-        logits: Tensor = self.member(torch.cat(features))
+        # The head costs nothing, and its gradient is made of small differences between tiles.
+        with torch.autocast(items.device.type, enabled=False):
+            logits: Tensor = self.member(torch.cat(features).type_as(self.member.centre))
         return logits
 
     def _embed(self, items: Tensor) -> Tensor:
         return self._feed.embed(self.trunk, self.member, items)
 
-    def _measure_tile_bytes(self, chunk: Tensor) -> float:
-        """What the backward pass needs to be kept, for each tile of a chunk."""
+    def _estimate_bytes(self, chunk: Tensor) -> int:
+        """What a chunk keeps for the backward pass: the kernels once, and maps for each tile."""
+        one, two = (self._measure_bytes(chunk[:tiles].clone()) for tiles in (1, 2))
+        return max(one + (len(chunk) - 1) * (two - one), 1)
+
+    def _measure_bytes(self, items: Tensor) -> int:
         sizes: dict[int, int] = {}
 
         def note(tensor: Tensor) -> Tensor:
@@ -71,8 +77,8 @@ class BagLearner(nn.Module):
             return tensor.detach()
 
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            self._embed(chunk)
-        return max(sum(sizes.values()), 1) / len(chunk)
+            self._embed(items)
+        return sum(sizes.values())
 
 
 class Example(NamedTuple):

@@ -41,6 +41,11 @@ class TrainingSettings(Record):
     tile_loss: NonNegativeFloat = 0.0
     """The weight of a second loss, in which every tile must predict its case's label alone."""
     loop: LoopSettings = LoopSettings()
+    head_first: LoopSettings | None = None
+    """Before `loop`, train each head alone in this way, on the frozen encoder's features.
+
+    A new head's gradients are noise, from which a small cohort's encoder does not recover.
+    """
     activation_gb: PositiveFloat = 2.4
     """A bag's activations beyond this are computed twice, instead of being kept."""
     agreement_bags: int = Field(100, ge=10)
@@ -51,11 +56,20 @@ class TrainingSettings(Record):
         plain = Preprocessing()
         return (self.preprocessing.mean, self.preprocessing.std) == (plain.mean, plain.std)
 
+    def head_stage(self) -> Self:
+        """The settings of the stage that `head_first` asks for."""
+        architecture = self.architecture.model_copy(update={"frozen": "all"})
+        changes = {"architecture": architecture, "loop": self.head_first, "head_first": None}
+        return self.model_copy(update=changes)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.architecture.members < 2:
             raise ValueError("architecture.members is the number of folds, so it must be 2 or more")
-        if self.views > 1 and self.architecture.frozen != "all":
+        frozen = self.architecture.frozen == "all"
+        if self.head_first and frozen:
+            raise ValueError("head_first is for an encoder that learns, not for `frozen: all`")
+        if self.views > 1 and not (frozen or self.head_first):
             raise ValueError("views is for an encoder with `frozen: all`; others augment each bag")
         if min(self.preprocessing.std) <= 0:
             raise ValueError("preprocessing.std must be above 0")

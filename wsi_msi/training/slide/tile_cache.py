@@ -11,13 +11,12 @@ from msi_core.bundle import Bundle
 from msi_core.errors import InputError
 from msi_core.fingerprint import digest, sha256_file
 from msi_core.records import Record
-from msi_core.resources import VERSION
 from msi_core.runtime import Compute
 from wsi_msi.examination import Examiner
 from wsi_msi.result import SlideResult
 from wsi_msi.sampling import TileWork
 from wsi_msi.segmenter.segment import Segmenter
-from wsi_msi.settings import BagRules, Preprocessing, SlideHints
+from wsi_msi.settings import RULES_VERSION, BagRules, Preprocessing, SlideHints
 
 _TILES_A_WRITE = 16
 
@@ -63,7 +62,7 @@ class TileCache:
         self._examiner = Examiner(preprocessing, rules, Segmenter(segmenter, compute))
         # The network applies the mean and deviation, which are measured on these very tiles.
         look = preprocessing.model_dump(mode="json", exclude={"mean", "std"})
-        self._key = digest(VERSION, look, rules.model_dump(mode="json"), segmenter.checksum)
+        self._key = digest(RULES_VERSION, look, rules.model_dump(mode="json"), segmenter.checksum)
 
     def get(self, source: SlideSource) -> CachedSlide:
         """The slide, examined now or earlier. One that cannot be read is `failed`, and not kept."""

@@ -5,6 +5,7 @@ import pytest
 import safetensors.torch
 import timm
 import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from msi_core.bundle import NetworkFiles
 from msi_core.compiled_network import CompiledNetwork
@@ -13,12 +14,13 @@ from msi_core.progress import silent
 from tests.builders.training_cohorts import cached_slide, tiny_recipe
 from wsi_msi.model import SlideModel
 from wsi_msi.synthetic.tissue import tissue_tiles
+from wsi_msi.training.slide import winograd
 from wsi_msi.training.slide.augment import augment
 from wsi_msi.training.slide.bags import TrainingCase
 from wsi_msi.training.slide.compile import export, is_close_enough, measure_agreement
 from wsi_msi.training.slide.ensemble import Ensemble
 from wsi_msi.training.slide.feeds import PixelFeed
-from wsi_msi.training.slide.folding import folded_batch_norms
+from wsi_msi.training.slide.folding import folded
 from wsi_msi.training.slide.initial import initial_network
 from wsi_msi.training.slide.learner import BagLearner, BagTask, group_offsets
 from wsi_msi.training.slide.settings import Jitter
@@ -51,14 +53,26 @@ class SmallChunks(PixelFeed):
         return super().embed(trunk, member, items)
 
 
-@pytest.mark.parametrize(("activation_gb", "recomputed"), [(1e-9, 10), (1.0, 0)])
-def test_chunks_and_folded_norms_give_the_plain_gradient(activation_gb, recomputed):
-    recipe = tiny_recipe(END_TO_END | {"architecture.pooled_layers": ["conv1.0", "layer2.0"]})
+@pytest.mark.parametrize(
+    ("encoder", "pooled_layers", "activation_gb", "recomputed"),
+    [
+        ("test_resnet", ["conv1.0", "act1", "layer2.0"], 1e-9, 10),
+        ("test_resnet", ["conv1.0", "layer2.0"], 1.0, 0),
+        ("resnet18", ["layer2.0"], 0.011, 8),
+    ],
+)
+def test_chunks_and_folding_give_the_plain_gradient(
+    encoder, pooled_layers, activation_gb, recomputed
+):
+    layers = {"architecture.encoder": encoder, "architecture.pooled_layers": pooled_layers}
+    recipe = tiny_recipe(END_TO_END | layers)
     network = initial_network(model_of(recipe), recipe).double()
     for norm in network.modules():
         if isinstance(norm, torch.nn.BatchNorm2d):
-            for values in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+            for values in (norm.weight, norm.running_var):
                 torch.nn.init.uniform_(values, 0.5, 1.5)
+            for values in (norm.bias, norm.running_mean):
+                torch.nn.init.uniform_(values, -0.1, 0.1)
     plain = copy.deepcopy(network)
     tiles = torch.tensor(tissue_tiles(10, 48, 2.0, 0))
 
@@ -67,15 +81,32 @@ def test_chunks_and_folded_norms_give_the_plain_gradient(activation_gb, recomput
 
     pooled(plain(tiles)[:, 0]).backward()
     feed, member = SmallChunks(recipe.preprocessing, NO_JITTER), network.members[0]
-    with folded_batch_norms(member.own):
+    with folded(member.own):
         assert list(member.state_dict()) != list(plain.members[0].state_dict())
         logit = pooled(BagLearner(network.trunk, member, feed, activation_gb).train()(tiles))
         before = feed.embedded
         logit.backward()
     assert feed.embedded - before == recomputed
+    assert member.own.layers[0].weight.grad.any()
     assert list(member.state_dict()) == list(plain.members[0].state_dict())
     for ours, theirs in zip(member.parameters(), plain.members[0].parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad)
+
+
+@pytest.mark.parametrize("shape", [(3, 8, 8), (2, 7, 7), (2, 9, 12), (3, 56, 56)])
+def test_winograd_gives_the_convolution_and_its_gradients(shape):
+    torch.manual_seed(0)
+    convolution = torch.nn.Conv2d(64, 5, 3, padding=1)
+    maps = torch.randn(shape[0], 64, *shape[1:], requires_grad=True)
+    inputs = (maps, convolution.weight, convolution.bias)
+    assert winograd.suits(convolution, maps)
+    ours, theirs = winograd.convolve(*inputs), convolution(maps)
+    pull = torch.randn_like(theirs)
+    found, expected = ([y, *torch.autograd.grad(y, inputs, pull)] for y in (ours, theirs))
+    for one, other in zip(found, expected, strict=True):
+        assert (one - other).norm() < 2e-5 * other.norm()
+    for unlike in ({"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding_mode": "reflect"}):
+        assert not winograd.suits(torch.nn.Conv2d(64, 64, 3, padding=1, **unlike), maps)
 
 
 def test_training_pools_slides_as_scoring_does(tmp_path):
@@ -100,6 +131,16 @@ def test_each_class_makes_up_half_of_each_loss(tmp_path):
     assert len(first.items) == 5
     assert first.bag_weight == pytest.approx(sum(e.bag_weight for e in rest))
     assert 5 * first.tile_weight == pytest.approx(sum(2 * e.tile_weight for e in rest))
+
+
+def test_a_rare_class_weighs_as_much_in_the_loss(tmp_path):
+    recipe = tiny_recipe()
+    cases = [case(tmp_path, n, n == 0, tiles=2) for n in range(5)]
+    task = BagTask(cases, [], PixelFeed(recipe.preprocessing, NO_JITTER), recipe)
+    logit = torch.zeros((), requires_grad=True)
+    examples = (task.example(n, np.random.default_rng(n)) for n in range(5))
+    sum(task.loss(lambda items: logit.expand(len(items), 2), e) for e in examples).backward()
+    assert logit.grad == pytest.approx(0, abs=1e-6)
 
 
 def test_a_group_with_more_positives_gets_a_higher_offset():
@@ -161,6 +202,49 @@ def test_an_interrupted_member_resumes_to_the_same_weights(tmp_path):
     untrained = initial_network(model_of(recipe), recipe).state_dict()
     first_kernel = "members.0.own.layers.0.weight"
     assert not torch.equal(resumed[first_kernel], untrained[first_kernel])
+
+
+def test_an_encoder_that_learns_can_start_from_the_frozen_solution(tmp_path):
+    cases = [case(tmp_path, n, n % 2 == 0) for n in range(4)]
+
+    def scores(changes):
+        recipe = tiny_recipe(changes)
+        ensemble = Ensemble(model_of(recipe), recipe, tmp_path, silent)
+        ensemble.encode(cases)
+        ensemble.train_member(0, cases, [])
+        return ensemble.score(cases, "", member=0)
+
+    staged = {"architecture.frozen": "none", "head_first": tiny_recipe().loop, "loop.epochs": 1}
+    frozen = scores({})
+    assert frozen[::2].min() > frozen[1::2].max()
+    assert scores(staged | {"loop.learning_rate": 1e-12}) == pytest.approx(frozen, abs=1e-3)
+    assert scores(staged | {"loop.learning_rate": 1e-3}) != pytest.approx(frozen, abs=1e-3)
+
+
+@pytest.mark.parametrize(("frozen", "rounded"), [("none", True), ("all", False)])
+def test_mixed_precision_gives_the_gradient_within_its_rounding(
+    frozen, rounded, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    monkeypatch.setattr(PixelFeed, "chunk_size", SmallChunks.chunk_size)
+    cases = [case(tmp_path, n, n % 2 == 0) for n in range(2)]
+    one_step = {"architecture.frozen": frozen, "loop.epochs": 1, "activation_gb": 1e-9}
+    gradients = []
+
+    def note(optimizer, *_):
+        (group,) = optimizer.param_groups
+        gradients.append(torch.cat([own.grad.flatten() for own in group["params"]]))
+
+    with register_optimizer_step_pre_hook(note):
+        for precision in ("float32", "auto"):
+            recipe = tiny_recipe(END_TO_END | one_step | {"loop.precision": precision})
+            ensemble = Ensemble(model_of(recipe), recipe, tmp_path, silent)
+            ensemble.encode(cases)
+            ensemble.train_member(0, cases, [])
+    exact, mixed = gradients
+    error = (mixed - exact).norm() / exact.norm()
+    # bfloat16 rounds by 0.4%, in every layer, and the two labels' gradients mostly cancel.
+    assert (1e-4 < error < 0.15) if rounded else (error == 0)
 
 
 def test_features_are_cached_for_the_encoder_that_made_them(tmp_path):
