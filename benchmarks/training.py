@@ -2,6 +2,8 @@
 
 Each loop runs in a process of its own, on the same generated slide, with all cores and the GPU if
 there is one. Start-up is not timed, nor is tiling, which is done once for all epochs and members.
+
+Then `calibrate` and `study bag-size` are timed whole, on runs whose stored scores are made up.
 """
 
 import json
@@ -19,12 +21,18 @@ import timm
 import torch
 from torchvision.transforms import v2
 
+from benchmarks.archive import make_archive
+from benchmarks.measure import MSI_SCREEN, measure
 from msi_core.bundle import open_bundle
 from msi_core.mil import MilHead, bag_logit
+from msi_core.pooling import Bag, sigmoid
 from msi_core.progress import silent
+from msi_core.tables import write_table
 from msi_core.training.settings import LoopSettings
+from msi_screen.runs.worklist import open_run
 from wsi_msi.model import SlideModel
 from wsi_msi.settings import SlideHints
+from wsi_msi.stored import TILES, StoredTiles
 from wsi_msi.synthetic.scene import SceneSpec, draw_scene
 from wsi_msi.synthetic.writer import write_slide
 from wsi_msi.training.slide.bags import TrainingCase
@@ -34,6 +42,7 @@ from wsi_msi.training.slide.tile_cache import SlideSource, TileCache
 
 SETTINGS = TrainingSettings(weights="random", loop=LoopSettings(epochs=1, patience=None))
 BAGS = 64 if torch.cuda.is_available() else 2
+RUN_CASES = (200, 2000)
 
 
 def ours(slide: Path) -> Callable[[], object]:
@@ -102,7 +111,7 @@ def write_test_slide(path: Path) -> None:
     np.save(path.with_suffix(".npy"), np.argwhere(centres)[:, ::-1] * side)
 
 
-def main() -> None:
+def compare_loops() -> None:
     found = {}
     with tempfile.TemporaryDirectory() as folder:
         slide = Path(folder) / "cores.svs"
@@ -119,8 +128,38 @@ def main() -> None:
     print(f"Training: {speed:.1f}x the plain loop (the targets are 2x, and under 4 GB)")
 
 
+def make_labelled_run(folder: Path, cases: int) -> tuple[Path, Path]:
+    """A run in which every slide stores the same full bag, and labels that follow its scores."""
+    rng = np.random.default_rng(0)
+    run, tiles = make_archive(folder, cases), SETTINGS.bag.size
+    logits = rng.normal(size=(2, tiles, SETTINGS.architecture.members)).astype(np.float32)
+    corners = np.zeros((tiles, 2), np.int64)
+    bag = Bag(logits[0], logits[1], np.ones(tiles))
+    StoredTiles(corners, 512, 256, bag, corners[:0]).write(folder / TILES)
+    worklist, rows = open_run(run), []
+    for slide_id in worklist.manifest.slide_keys:
+        (worklist.folder.slides.folder(slide_id) / TILES).hardlink_to(folder / TILES)
+    for view in worklist.cases:
+        assert view.bag
+        positive = rng.random() < sigmoid(view.bag.mean_logit)
+        rows.append({"case_id": view.case.case_id, "label": int(positive)})
+    write_table(folder / "labels.csv", list(rows[0]), rows)
+    return run, folder / "labels.csv"
+
+
+def time_commands(cases: int) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        run, labels = make_labelled_run(Path(name), cases)
+        for command in (["calibrate"], ["study", "bag-size"]):
+            options = ["--labels", labels, "--out", Path(name) / command[-1]]
+            taken = measure([MSI_SCREEN, *command, run, *options])
+            print(f"{' '.join(command)}, {cases:,} cases: {taken}", flush=True)
+
+
 if __name__ == "__main__":
     if len(sys.argv) == 1:
-        main()
+        compare_loops()
+        for count in RUN_CASES:
+            time_commands(count)
     else:
         print(json.dumps(time_loop(sys.argv[1], Path(sys.argv[2]))))

@@ -12,6 +12,9 @@ from msi_screen.cli.train_slide import Sensitivity
 Labels = Annotated[
     Path, typer.Option("--labels", metavar="SHEET", help="A table with `case_id` and `label`.")
 ]
+LabelColumn = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The labels' header, if it is not `label`.")
+]
 
 
 @app.command()
@@ -19,6 +22,7 @@ def calibrate(
     run: RunArgument,
     labels: Labels,
     out: OutBundle,
+    label: LabelColumn = None,
     sensitivity: Sensitivity = None,
     model: Annotated[
         Path | None, typer.Option(metavar="BUNDLE", help="The run's model, if it has moved.")
@@ -30,7 +34,7 @@ def calibrate(
     from msi_screen.slide_training.recipe import DEFAULT_SENSITIVITY
 
     target = DEFAULT_SENSITIVITY if sensitivity is None else sensitivity
-    calibrated = command.calibrate(run, labels, out, sensitivity=target, model=model)
+    calibrated = command.calibrate(run, labels, out, label=label, sensitivity=target, model=model)
     for note in calibrated.notes:
         console.print(note)
     if measured := calibrated.model.validation.holdout:

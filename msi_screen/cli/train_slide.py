@@ -7,6 +7,7 @@ import typer
 
 from msi_core.progress import silent
 from msi_screen.cli.app import OutBundle, train_app
+from msi_screen.cli.screening import Mpp
 from msi_screen.cli.terminal import console, errors, print_table, progress_bars
 
 LabelledSheet = Annotated[
@@ -36,13 +37,14 @@ def slide(
     out: OutBundle,
     config: Recipe = None,
     sensitivity: Sensitivity = None,
+    mpp: Mpp = None,
     cache: Cache = None,
 ) -> None:
     """Train and validate a slide model. Run it again to resume."""
     from msi_core.atomic import require_vacant
     from msi_screen.slide_training.recipe import load_recipe
 
-    recipe = load_recipe(config, sensitivity=sensitivity)
+    recipe = load_recipe(config, sensitivity=sensitivity, mpp=mpp)
     require_vacant(out)
 
     from msi_screen.pages.wording import interval

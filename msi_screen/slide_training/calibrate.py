@@ -39,12 +39,13 @@ class CalibratedModel:
 
 
 def calibrate(
-    run: Path,
-    labels: Path,
-    out: Path,
+    run: Path | str,
+    labels: Path | str,
+    out: Path | str,
     *,
+    label: str | None = None,
     sensitivity: float = DEFAULT_SENSITIVITY,
-    model: Path | None = None,
+    model: Path | str | None = None,
 ) -> CalibratedModel:
     """Fit calibrated scores and a threshold on a run's labelled cases. No slide is read.
 
@@ -52,10 +53,12 @@ def calibrate(
 
     Args:
         labels: A case sheet with `case_id` and `label`.
+        label: The header of its labels, if that is not `label`.
         model: Where the run's bundle is, if it has moved.
     """
+    out = Path(out)
     atomic.require_vacant(out)
-    labelled_run = open_labelled_run(run, labels)
+    labelled_run = open_labelled_run(run, labels, label)
     source = _open_source(labelled_run.worklist.manifest.model, model)
     spec = source.spec(SlideModel)
 
@@ -106,7 +109,7 @@ def calibrate(
     return CalibratedModel(open_bundle(out), spec, notes)
 
 
-def _open_source(copy: ModelCopy, moved_to: Path | None) -> Bundle:
+def _open_source(copy: ModelCopy, moved_to: Path | str | None) -> Bundle:
     remedy = "name the folder of the model that scored the run with --model"
     try:
         bundle = open_bundle(moved_to or copy.folder, "slide")

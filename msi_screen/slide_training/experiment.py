@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from msi_core.atomic import require_writable
 from msi_core.bundle import open_bundle
 from msi_core.errors import InputError
 from msi_core.progress import Progress
@@ -92,30 +93,38 @@ def discrimination(specimens: Sequence[Specimen], logits: NDArray[np.float64]) -
 
 
 @contextmanager
-def cache_folder(kept: Path | None, work: Path) -> Iterator[Path]:
+def cache_folder(kept: Path | str | None, work: Path) -> Iterator[Path]:
     """The user's cache or else one in `work`, which goes once the block has succeeded."""
     own = work / ".cache"
-    yield (kept or own).absolute()
+    cache = Path(kept or own).absolute()
+    require_writable(work)
+    require_writable(cache)
+    yield cache
     if kept is None and is_leader():
         shutil.rmtree(own, ignore_errors=True)
 
 
-def prepare(sheet: Path, recipe: SlideRecipe, cache: Path, progress: Progress) -> Experiment:
+def prepare(sheet: Path | str, recipe: SlideRecipe, cache: Path, progress: Progress) -> Experiment:
     """Choose, examine and split a sheet's cases. What can be refused is, before a slide is read."""
     reading = recipe.reading
-    cases = read_sheet(sheet, columns=reading.columns, slide_folder=reading.slide_folder)
+    cases = read_sheet(
+        sheet,
+        columns=reading.columns,
+        slide_folder=reading.slide_folder,
+        clinical_table=reading.clinical_table,
+    )
     start_fabric(recipe.loop)
     omissions = Omissions()
     specimens = select(cases, recipe, omissions, progress)
-    _split(specimens, recipe, omissions)
+    candidates, _ = _split(specimens, recipe, omissions)
     if recipe.adjust_for:
         require_column([specimen.case for specimen in specimens], recipe.adjust_for, "adjust_for")
     model = SlideModel(
         preprocessing=recipe.preprocessing, bag=recipe.bag, architecture=recipe.architecture
     )
-    initial_network(model, recipe)
+    initial_network(model, recipe)  # an encoder that cannot be built or fetched is refused now
 
-    preprocessing = _fit_stain(specimens, recipe, cache, progress)
+    preprocessing = _fit_stain(candidates, recipe, cache, progress)
     examined = _examine(specimens, preprocessing, recipe, cache, omissions, progress)
     usable = [specimen for specimen in specimens if specimen.case.case_id in examined]
     development, holdout = _split(usable, recipe, omissions)

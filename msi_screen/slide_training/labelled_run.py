@@ -8,7 +8,7 @@ from msi_core.labels import Label
 from msi_screen.cases import Case
 from msi_screen.runs.views import CaseView
 from msi_screen.runs.worklist import Worklist, open_run
-from msi_screen.sheet import read_sheet
+from msi_screen.sheet import read_labels
 from msi_screen.slide_training.score_table import one_id_a_patient
 from msi_screen.slide_training.seen import Memory
 from msi_screen.slide_training.selection import linked_groups
@@ -42,12 +42,14 @@ class LabelledRun:
     """The labelled cases of the sheet that the run does not have."""
 
 
-def open_labelled_run(run: Path, labels: Path) -> LabelledRun:
+def open_labelled_run(run: Path | str, labels: Path | str, label: str | None) -> LabelledRun:
     """Refuses an unfinished run, and labels for cases that the model was trained on."""
-    worklist = open_run(run)
+    worklist = open_run(Path(run))
     if waiting := worklist.manifest.slide_keys.keys() - worklist.results.slides.keys():
         raise InputError(f"{len(waiting):,} slides of {run} are not scored yet; finish the run")
-    known = {case.case_id: case for case in _read_labels(labels, worklist)}
+    # It may be the run's own sheet, whose headers the run's settings explain.
+    columns = worklist.manifest.settings.columns | ({"label": label} if label else {})
+    known = {case.case_id: case for case in read_labels(labels, columns=columns)}
     training = worklist.manifest.model.spec.training
     memory = Memory(training.seen) if training else None
     joined, trained_on, keys = [], [], []
@@ -67,21 +69,14 @@ def open_labelled_run(run: Path, labels: Path) -> LabelledRun:
             f"scores prove nothing; take their labels out of {labels}"
         )
     if not any(own.labelled for own in joined):
-        raise InputError(f"{labels} has no label of MSI-H or MSS for any case_id of {run}")
+        raise InputError(
+            f"{labels} has no label of MSI-H or MSS for any case_id of {run}; "
+            "if its labels are under another header, name that with --label"
+        )
     cases = one_id_a_patient([own.case for own in joined], linked_groups(keys))
     unmatched = [key for key, case in known.items() if case.label and key not in worklist.by_id]
     linked = [RunCase(own.view, case) for own, case in zip(joined, cases, strict=True)]
     return LabelledRun(worklist, linked, unmatched)
-
-
-def _read_labels(labels: Path, worklist: Worklist) -> list[Case]:
-    try:
-        return read_sheet(labels)
-    except InputError:
-        # It may be the run's own sheet, whose headers the run's settings explain.
-        if columns := worklist.manifest.settings.columns:
-            return read_sheet(labels, columns=columns)
-        raise
 
 
 def _with_label(case: Case, known: Case | None) -> Case:

@@ -77,20 +77,22 @@ class SlideRecipe(TrainingSettings):
     icc_profiles: dict[str, SettingsPath] = Field(default_factory=dict)
     columns: dict[str, str] = Field(default_factory=dict)
     slide_folder: SettingsPath | None = None
+    clinical_table: SettingsPath | None = None
 
     @property
     def reading(self) -> RunSettings:
         """The settings with which `run` would read these slides."""
-        names = ("segmenter", "mpp", "icc_profiles", "columns", "slide_folder")
+        names = ("segmenter", "mpp", "icc_profiles", "columns", "slide_folder", "clinical_table")
         return load_settings(RunSettings, **{name: getattr(self, name) for name in names})
 
     def for_bundle(self) -> dict[str, object]:
         """The recipe without the paths of the machine that ran it."""
-        values = self.model_dump(mode="json", exclude={"icc_profiles", "slide_folder"})
+        paths = {"icc_profiles", "slide_folder", "clinical_table"}
+        values = self.model_dump(mode="json", exclude=paths)
         return values | {key: Path(values[key]).name for key in ("weights", "segmenter")}
 
 
-def find_recipe(config: Path) -> Path:
+def _find_recipe(config: Path) -> Path:
     """A recipe's file, by its path or, for a shipped one, by a name such as `laptop`."""
     shipped = SHIPPED_CONFIGS / f"slide-{config}.yaml"
     return shipped if not config.is_file() and shipped.is_file() else config
@@ -98,4 +100,4 @@ def find_recipe(config: Path) -> Path:
 
 def load_recipe(config: Path | str | None = None, **overrides: object) -> SlideRecipe:
     """Read a recipe by its path or name. Without one, the recipe is the paper's."""
-    return load_settings(SlideRecipe, find_recipe(Path(config)) if config else None, **overrides)
+    return load_settings(SlideRecipe, _find_recipe(Path(config)) if config else None, **overrides)

@@ -45,9 +45,9 @@ def write(
     """Write the report into the bundle, and the tables, which name patients, into `work`."""
     sets = [f"fold {fold + 1}" for fold in trained.folds]
     raw = experiment.model  # one member's logit is not on the ensemble's calibrated scale
-    fold_rows = score_rows(experiment, trained.specimens, trained.logits, raw, sets)
+    fold_rows = _score_rows(experiment, trained.specimens, trained.logits, raw, sets)
     holdout = experiment.holdout
-    holdout_rows = score_rows(
+    holdout_rows = _score_rows(
         experiment, holdout, holdout_logits, model, ["holdout"] * len(holdout)
     )
     used = {row["case_id"]: row for row in (*fold_rows, *holdout_rows)}
@@ -80,14 +80,13 @@ def write(
     )
 
 
-def score_rows(
+def _score_rows(
     experiment: Experiment,
     specimens: Sequence[Specimen],
     logits: NDArray[np.float64],
     model: SlideModel,
     sets: Sequence[str],
 ) -> list[Row]:
-    """A row for each scored case."""
     cases = one_id_a_patient([s.case for s in specimens], [s.patient for s in specimens])
     return [
         case_row(case, (s.result for s in bag.slides), set=name, score=model.calibration.score(z))

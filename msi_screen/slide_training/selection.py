@@ -9,9 +9,9 @@ from msi_core.errors import InputError, describe, refuse_faults
 from msi_core.fingerprint import digest
 from msi_core.labels import Label
 from msi_core.progress import Progress
-from msi_core.tables import column_key, is_missing
+from msi_core.tables import is_missing
 from msi_screen.cases import Case, SlideEntry
-from msi_screen.evaluation.covariates import ALIASES
+from msi_screen.columns import carried_cell
 from msi_screen.gleason import gleason_score
 from msi_screen.slide_training.recipe import Exclusions, SlideRecipe
 from wsi_msi.identity import fingerprint_slide, slide_in_folder
@@ -57,17 +57,19 @@ class Omissions:
 
 def cell(case: Case, column: str) -> str:
     """A case's value in one of the sheet's own columns, under any usual header; or blank."""
-    wanted = column_key(column)
-    texts = (text for key, text in case.carried.items() if wanted in (key, ALIASES.get(key)))
-    return next((text for text in texts if not is_missing(text)), "")
+    return carried_cell(case.carried, column)
 
 
 def require_column(cases: Sequence[Case], column: str, setting: str) -> None:
     """Refuse a setting that names a column in which some case has no value."""
+    _require_some(cases, column, setting)
     blank = [case.case_id for case in cases if not cell(case, column)]
-    if len(blank) == len(cases):
-        raise InputError(f"{setting} names the column '{column}', which is absent or empty")
     refuse_faults(setting, [f"case {case_id} has no {column}" for case_id in blank])
+
+
+def _require_some(cases: Sequence[Case], column: str, setting: str) -> None:
+    if not any(cell(case, column) for case in cases):
+        raise InputError(f"{setting} names the column '{column}', which is absent or empty")
 
 
 def linked_groups(keys: Sequence[Iterable[Hashable]]) -> list[int]:
@@ -85,6 +87,9 @@ def select(
     cases: Sequence[Case], recipe: SlideRecipe, omissions: Omissions, progress: Progress
 ) -> list[Specimen]:
     """The cases that pass the recipe's exclusions, in an order that their content fixes."""
+    # The default's column need not exist, but a mistyped one must not let its slides in.
+    for column in sorted(recipe.exclude.where.keys() - Exclusions().where.keys()):
+        _require_some(cases, column, "exclude.where")
     eligible = []
     for case in cases:
         if reason := _reason_in_sheet(case, recipe.exclude):
@@ -135,9 +140,9 @@ def _reason_in_sheet(case: Case, rules: Exclusions) -> str | None:
 
 def _reason_for_slide(slide: SlideEntry, rules: Exclusions) -> str | None:
     for column, values in rules.where.items():
-        written = slide.carried.get(column_key(column), "").casefold()
+        written = carried_cell(slide.carried, column).casefold()
         for value in values:
-            if written == value.casefold():
+            if written == value.casefold() or (not written and is_missing(value)):
                 return f"{column} is {value}"
     return "benign" if slide.benign else None
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from msi_core import atomic
 from msi_core.bundle import DEFAULT_NETWORK, seal_bundle
-from msi_core.errors import FAULTS_SHOWN
+from msi_core.errors import FAULTS_SHOWN, InputError
 from msi_core.operating_point import NoThreshold, OperatingPoint
 from msi_core.pooling import Calibration
 from msi_core.progress import Progress, silent
-from msi_core.statistics.calibration import fit_operating_point
+from msi_core.statistics.calibration import MIN_POSITIVE_PATIENTS, fit_operating_point
 from msi_screen.slide_training import report
 from msi_screen.slide_training.experiment import (
     CrossValidation,
@@ -53,11 +53,11 @@ class TrainedSlideModel:
 
 
 def train_slide(
-    sheet: Path,
-    out: Path,
+    sheet: Path | str,
+    out: Path | str,
     recipe: SlideRecipe | None = None,
     *,
-    cache: Path | None = None,
+    cache: Path | str | None = None,
     progress: Progress = silent,
     tell: Callable[[str], object] = lambda _: None,
 ) -> TrainedSlideModel:
@@ -72,9 +72,11 @@ def train_slide(
         tell: Is given, before training starts, what was left out and any shortcut or copy.
     """
     recipe = recipe or SlideRecipe()
-    out = out.absolute()
+    out = Path(out).absolute()
     atomic.require_vacant(out)
     work = out.with_name(f"{out.name}-cases")
+    if Path(sheet).resolve().parent == work.resolve():
+        raise InputError(f"training writes its tables into {work}, beside the sheet; change --out")
     with cache_folder(cache, work) as cache:
         experiment = prepare(sheet, recipe, cache, progress)
         specimens = [*experiment.development, *experiment.holdout]
@@ -117,6 +119,11 @@ def _before_training(experiment: Experiment, shortcuts: Sequence[Shortcut]) -> l
     lines = [
         f"Training on {count(experiment.development)}; holding out {count(experiment.holdout)}."
     ]
+    if len({s.patient for s in experiment.holdout if s.positive}) < MIN_POSITIVE_PATIENTS:
+        lines.append(
+            f"The model will have no threshold: that needs {MIN_POSITIVE_PATIENTS} held-out MSI-H "
+            "patients. `calibrate` can set one later, from further cases."
+        )
     lines += [f"Left out, {why}: {n:,}" for why, n in Counter(omissions.reasons.values()).items()]
     details = [f"Case {case_id}: {detail}" for case_id, detail in omissions.details.items()]
     lines += details[:FAULTS_SHOWN]

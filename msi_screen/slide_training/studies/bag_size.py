@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from msi_core.atomic import require_writable
 from msi_core.errors import InputError
 from msi_core.fingerprint import seed_from
 from msi_core.pooling import Bag
@@ -24,9 +25,18 @@ SIZES = (3, 6, 12, 25, 50, 100, 200, 400, 800)  # Hu et al.
 SEEDS = 10
 
 
-def study_bag_size(run: Path, labels: Path, out: Path, *, progress: Progress = silent) -> Study:
+def study_bag_size(
+    run: Path | str,
+    labels: Path | str,
+    out: Path | str,
+    *,
+    label: str | None = None,
+    progress: Progress = silent,
+) -> Study:
     """Score a run's labelled cases again from small random bags of their stored tiles."""
-    labelled_run = open_labelled_run(run, labels)
+    out = Path(out)
+    require_writable(out)
+    labelled_run = open_labelled_run(run, labels, label)
     worklist = labelled_run.worklist
     cases = [own for own in labelled_run.cases if own.labelled and own.view.bag]
     truth = [own.positive for own in cases]
@@ -76,15 +86,15 @@ def study_bag_size(run: Path, labels: Path, out: Path, *, progress: Progress = s
 
 def sampled_logits(bag: Bag, sizes: Sequence[int], seeds: int) -> NDArray[np.float64]:
     """The mean member logit of a random part of `bag`, with axes (size, seed)."""
-    logits = np.empty((len(sizes), seeds))
-    content = bag.summary().logits
-    for seed in range(seeds):
-        order = np.random.default_rng(seed_from(content, seed)).permutation(len(bag.weights))
-        for row, size in enumerate(sizes):
-            drawn = np.resize(order, size)  # which repeats a short bag
-            part = Bag(bag.attention_logits[drawn], bag.item_logits[drawn], bag.weights[drawn])
-            logits[row, seed] = part.summary().mean_logit
-    return logits
+    rng = np.random.default_rng(seed_from(bag.summary().logits))
+    # `resize` repeats a short bag. Each bag is the start of the next larger one.
+    drawn = [np.resize(rng.permutation(len(bag.weights)), max(sizes)) for _ in range(seeds)]
+    shares = bag.shares()[drawn]  # (seed, tile, member)
+    last = np.array(sizes) - 1
+    pooled = (shares * bag.item_logits[drawn]).cumsum(axis=1)[:, last] / shares.cumsum(axis=1)[
+        :, last
+    ]
+    return np.asarray(pooled.mean(axis=2).T)
 
 
 def _stored_bag(worklist: Worklist, view: CaseView) -> Bag:

@@ -33,12 +33,12 @@ SCORES = "scores.csv"
 
 
 def study_recipes(
-    sheet: Path,
-    out: Path,
+    sheet: Path | str,
+    out: Path | str,
     recipes: Mapping[str, SlideRecipe],
     *,
     sections: str | None = None,
-    cache: Path | None = None,
+    cache: Path | str | None = None,
     progress: Progress = silent,
 ) -> Study:
     """Train each named recipe, and compare it in pairs with the first.
@@ -56,6 +56,7 @@ def study_recipes(
     shared = {"exclude": first.exclude, "split": first.split}
     logits: dict[str, dict[str, float]] = {}
     fold_aucs = {}
+    out = Path(out)
     with cache_folder(cache, out) as cache:
         for name, recipe in recipes.items():
             own_progress = prefixed(progress, name)

@@ -36,12 +36,12 @@ class Grid(Record):
 
 
 def study_search(
-    sheet: Path,
-    out: Path,
+    sheet: Path | str,
+    out: Path | str,
     grid: Grid,
     recipe: SlideRecipe | None = None,
     *,
-    cache: Path | None = None,
+    cache: Path | str | None = None,
     progress: Progress = silent,
 ) -> Study:
     """Try the grid's changes to `recipe`, and write the one with the best mean fold AUC."""
@@ -51,6 +51,7 @@ def study_search(
             with_changes(best, changes)  # a faulty value is refused now, not after days
     tried: dict[str, float] = {}
     rows: list[Row] = []
+    out = Path(out)
     with cache_folder(cache, out) as cache:
         for number, sweep in enumerate(grid.sweeps, 1):
             outcomes = []
@@ -88,7 +89,7 @@ def with_changes(recipe: SlideRecipe, changes: Mapping[str, object]) -> SlideRec
     values = recipe.model_dump()
     for dotted, value in changes.items():
         *outer, name = dotted.split(".")
-        if dotted.split(".")[0] in ("split", "exclude"):
+        if dotted.startswith(("split", "exclude")):
             raise InputError(f"the grid cannot change {dotted}: all trials need the same cases")
         section = values
         for part in outer:

@@ -25,17 +25,18 @@ FRACTIONS = (0.2, 0.4, 0.6, 0.8, 1.0)  # Hu et al.
 
 
 def study_titration(
-    sheet: Path,
-    out: Path,
+    sheet: Path | str,
+    out: Path | str,
     recipe: SlideRecipe | None = None,
     *,
-    cache: Path | None = None,
+    cache: Path | str | None = None,
     progress: Progress = silent,
 ) -> Study:
     """Train an ensemble on each of five nested parts of the training set, and score the holdout."""
     recipe = recipe or SlideRecipe()
     if not (recipe.split.holdout.share or recipe.split.holdout.column):
         raise InputError("titration is measured on the holdout; set split.holdout in the recipe")
+    out = Path(out)
     with cache_folder(cache, out) as cache:
         experiment = prepare(sheet, recipe, cache, progress)
         subsets = [nested_subset(experiment.development, f, recipe.split.seed) for f in FRACTIONS]
