@@ -17,7 +17,7 @@ _MIN_LOCI_FOR_DIRECTION = 10
 _MAX_LENGTHENED_SHARE = 0.4
 _IHC = "confirm by MMR IHC"
 _DETECTION_LIMIT = (
-    "MSI can be missed in under about 5% of the cells, or 10% with few loci or little depth."
+    "MSI can be missed in under about 5% of the cells, or 15% with few loci and little depth."
 )
 
 _TABLE: dict[tuple[NetworkClass, LengthClass], tuple[Call, str]] = {

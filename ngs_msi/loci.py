@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msi_core.errors import InputError
 
@@ -20,7 +20,8 @@ MAX_LINES = 50_000_000  # room for a genome's shorter repeats too, which are not
 MAX_LINE_CHARACTERS = 100_000
 UNKNOWN_UNIT = 0
 
-_HEADER_WORDS = {"chromosome", "chrom", "chr", "contig", "track", "browser"}
+_NARROW_IT = "keep the loci of your panel with: msi-screen loci FASTA --targets BED --out LIST"
+_HEADER_WORDS = {"chromosome", "chrom", "chr", "contig", "seqnames", "track", "browser"}
 
 
 class Locus(NamedTuple):
@@ -79,10 +80,7 @@ def read_loci(path: Path, *, like_mimsi: bool = False) -> LociList:
         else:
             loci.append(locus)
         if len(loci) > MAX_LOCI:
-            raise InputError(
-                f"{path} has more than {MAX_LOCI:,} usable loci; keep those of your panel with: "
-                "msi-screen loci FASTA --targets BED --out LIST"
-            )
+            raise InputError(f"{path} has more than {MAX_LOCI:,} usable loci; {_NARROW_IT}")
     if not loci:
         raise InputError(
             f"{path} has no usable locus (a repeat of {MIN_LOCUS_BP} to {MAX_LOCUS_BP} bases); "
@@ -107,24 +105,40 @@ def read_targets(path: Path) -> dict[str, list[tuple[int, int]]]:
 
 
 def _data_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
-    opener = gzip.open if path.suffix.lower() in (".gz", ".bgz") else open
     try:
-        if path.stat().st_size > MAX_LIST_GB * 10**9:
-            raise InputError(f"{path} is larger than the limit of {MAX_LIST_GB} GB for a list")
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        if path.is_file():  # a pipe can be read only once
+            _require_within_limits(path)
+        with _open(path, "rt", "utf-8-sig") as file:
             lines = iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), "")
             for number, line in enumerate(lines, start=1):
-                if number > MAX_LINES or len(line) > MAX_LINE_CHARACTERS:
+                if len(line) > MAX_LINE_CHARACTERS:
                     raise InputError(
-                        f"{path}, line {number}: past the limit of {MAX_LINES:,} lines of "
-                        f"{MAX_LINE_CHARACTERS:,} characters for a list"
+                        f"{path}, line {number} has more than {MAX_LINE_CHARACTERS:,} characters"
                     )
-                fields = line.split()
+                fields = line.replace('"', "").split()  # R and spreadsheets add quotes
                 if not fields or fields[0].startswith("#") or fields[0].lower() in _HEADER_WORDS:
                     continue
                 yield number, fields
     except (OSError, EOFError, UnicodeDecodeError, zlib.error) as error:
         raise InputError(f"{path} cannot be read as a text list of positions: {error}") from error
+
+
+def _open(path: Path, mode: str, encoding: str | None = None) -> Any:
+    opener = gzip.open if path.suffix.lower() in (".gz", ".bgz") else open
+    return opener(path, mode, encoding=encoding)
+
+
+def _require_within_limits(path: Path) -> None:
+    """Counting lines takes a hundredth of the time that parsing them would."""
+    size, lines = path.stat().st_size, 0
+    with _open(path, "rb") as file:
+        while max(size, file.tell()) <= MAX_LIST_GB * 10**9 and lines <= MAX_LINES:
+            if not (block := file.read(1 << 20)):
+                return
+            lines += block.count(b"\n")
+    raise InputError(
+        f"{path} is past the limit of {MAX_LIST_GB} GB or {MAX_LINES:,} lines; {_NARROW_IT}"
+    )
 
 
 def _is_count(text: str) -> bool:
@@ -137,7 +151,10 @@ def _is_bases(text: str) -> bool:
 
 def _parse_interval(fields: list[str], where: str) -> tuple[int, int]:
     if len(fields) < 3 or not _is_count(fields[1]) or not _is_count(fields[2]):
-        raise InputError(f"{where}: expected a contig and two whole numbers, between tabs")
+        raise InputError(
+            f"{where} begins {' '.join(fields[:3])[:60]!r}; expected a contig and two numbers in "
+            "plain digits, with tabs between them. Put # before a line that is not data"
+        )
     start, end = int(fields[1]), int(fields[2])
     if end < start:
         raise InputError(

@@ -26,6 +26,7 @@ def listed(tmp_path, text, **options):
         "chromosome\tlocation\nchr2\t47641559\t1\t0\t27\t299\t687\tA\tCAGGT\tGGGTT\r\n",
         "chromosome\tlocation\n2\t47641559\t1\t27\tA\tCAGGT\tGGGTT\t-1\t-1\tPASS\n",
         "\ufeff2 47641559 1 0 27\n\n",
+        '"seqnames"\t"start"\n"chr2"\t47641559\t1\t0\t27\n',
     ],
 )
 def test_every_list_layout_gives_the_same_locus(tmp_path, text):
@@ -60,6 +61,7 @@ def test_every_line_is_kept_or_counted(tmp_path):
         ("", "no usable locus"),
         ("1\t100\t900\n", "no usable locus"),
         ("1 100 120\n1 x 3\n", "line 2"),
+        ("1 4.76E+07 4.76E+07\n", r"line 1 begins '1 4\.76E"),  # a spreadsheet has rounded it
         ("1 100 50\n", "end lies before"),
     ],
 )
