@@ -24,6 +24,7 @@ TUMOURS = {
     "MSI at 2%": (0.02, 1, 1),
     "MSI at 4%": (0.04, 1, 1),
     "MSI at 8%": (0.08, 1, 1),
+    "MSI at 12%": (0.12, 1, 1),
     "MSI at 4%, 1.5 times the stutter": (0.04, 1, 1.5),
     "Stable": (0.6, 0, 1),
     "Stable, 1.3 times the stutter": (0.6, 0, 1.3),

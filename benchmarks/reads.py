@@ -1,13 +1,14 @@
 """`confirm` beside MiMSI 0.4.1, and the sequencing commands on other and larger inputs.
 
-`python -m benchmarks.reads [peer] [float32] [cram] [exome] [loci]`; by default, all. Inputs are
-simulated once and kept under build/reads. The pair is borderline, the hardest case for a fast
-path.
+`python -m benchmarks.reads [NAME]...`, with the names of `BENCHMARKS`; by default, all. Inputs are
+simulated once and kept under build/reads. The usual pair is borderline, the hardest case for a
+fast path.
 """
 
 import csv
 import shutil
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -28,9 +29,6 @@ from ngs_msi.simulation.reads import Library, write_library
 from ngs_msi.training.mimsi import REQUIREMENT, get_mimsi
 
 HOME = BUILD / "reads"
-CHROMOSOME_BP = 250_000_000
-
-
 cached = partial(cached_in, HOME)
 
 
@@ -43,9 +41,14 @@ def write_pair(folder: Path, loci: int, spacing_bp: int, normal: Library, purity
     panel.write_fasta(folder / "genome.fa")
 
 
-def panel_pair(folder: Path) -> None:
-    """1,000 loci at 600x, with reads on either side as a capture panel has: 1.8 M a file."""
-    write_pair(folder, 1000, 8000, Library(patient=7, depth=600, capture_bp=93), purity=0.10)
+def panel_pair(folder: Path, loci: int = 1000) -> None:
+    """At 600x, with reads on either side as a capture panel has: 1,800 a locus in each file."""
+    write_pair(folder, loci, 8000, Library(patient=7, depth=600, capture_bp=93), purity=0.10)
+
+
+def small_pair(folder: Path) -> None:
+    panel_pair(folder, loci=100)
+    (folder / "cases.csv").write_text("case_id,tumor_bam,normal_bam\npair,tumor.bam,normal.bam\n")
 
 
 def exome_pair(folder: Path) -> None:
@@ -62,10 +65,10 @@ def cram_pair(folder: Path) -> None:
         pysam.index(cram)
 
 
-def chromosome(folder: Path) -> None:
+def chromosome(folder: Path, length_bp: int) -> None:
     """Random bases, with a microsatellite every kilobase: about as many as a real one has."""
     repeats = "".join(make_panel(1000).genome.values()).encode()
-    lines = np.resize(np.frombuffer(repeats, np.uint8), CHROMOSOME_BP).reshape(-1, 50)
+    lines = np.resize(np.frombuffer(repeats, np.uint8), length_bp).reshape(-1, 50)
     lines = np.column_stack([lines, np.full(len(lines), ord("\n"), np.uint8)])
     (folder / "chromosome.fa").write_bytes(b">1\n" + lines.tobytes())
 
@@ -111,6 +114,19 @@ def beside_mimsi() -> None:
     print(f"  ours: {our_result}\n  MiMSI: {their_result}", flush=True)
 
 
+def on_panel() -> None:
+    took, result = confirm(cached("panel", panel_pair))
+    print(f"confirm, 1,000 loci at 600x: {took}; {result}", flush=True)
+
+
+def from_python() -> None:
+    program = "import sys, msi_screen; msi_screen.confirm(*sys.argv[1:])"
+    inputs = cached("panel", panel_pair)
+    files = [inputs / name for name in ("tumor.bam", "normal.bam", "loci.list")]
+    took = measure([sys.executable, "-c", program, *files, HOME / "out"])
+    print(f"msi_screen.confirm from Python, the same pair: {took}", flush=True)
+
+
 def in_float32() -> None:
     took, result = confirm(cached("panel", panel_pair), "--precision", "float32")
     print(f"confirm, the same pair on the whole float32 network: {took}; {result}", flush=True)
@@ -122,23 +138,41 @@ def from_cram() -> None:
     print(f"confirm, the same pair as CRAM: {took}; {result}", flush=True)
 
 
+def on_small_panel() -> None:
+    took, result = confirm(cached("small", small_pair))
+    print(f"confirm, 100 loci at 600x: {took}; {result}", flush=True)
+
+
 def on_exome() -> None:
     took, result = confirm(cached("exome", exome_pair))
     print(f"confirm, 10,000 loci at 180x: {took}; {result}", flush=True)
 
 
-def scan_chromosome() -> None:
-    fasta = cached("chromosome", chromosome) / "chromosome.fa"
-    took = measure([MSI_SCREEN, "loci", fasta, "--out", HOME / "out" / "chromosome.list"])
-    print(f"loci, {CHROMOSOME_BP // 1_000_000} Mb: {took}", flush=True)
+def study_depths() -> None:
+    inputs = cached("small", small_pair)
+    own = [inputs / "cases.csv", "--loci", inputs / "loci.list"]
+    with tempfile.TemporaryDirectory() as out:
+        took = measure([MSI_SCREEN, "study", "depth", *own, "--out", out])
+    print(f"study depth, 100 loci at five depths: {took}", flush=True)
+
+
+def scan_chromosomes() -> None:
+    for name, length_bp in (("small-chromosome", 25_000_000), ("chromosome", 250_000_000)):
+        fasta = cached(name, partial(chromosome, length_bp=length_bp)) / "chromosome.fa"
+        took = measure([MSI_SCREEN, "loci", fasta, "--out", HOME / "out" / f"{name}.list"])
+        print(f"loci, {length_bp // 1_000_000} Mb: {took}", flush=True)
 
 
 BENCHMARKS = {
-    "peer": beside_mimsi,
+    "panel": on_panel,
+    "python": from_python,
     "float32": in_float32,
     "cram": from_cram,
+    "small": on_small_panel,
     "exome": on_exome,
-    "loci": scan_chromosome,
+    "study": study_depths,
+    "loci": scan_chromosomes,
+    "peer": beside_mimsi,
 }
 
 if __name__ == "__main__":
