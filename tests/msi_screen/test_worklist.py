@@ -19,6 +19,7 @@ from msi_screen.runs.worklist import Results, Worklist
 from msi_screen.settings import RunSettings
 from msi_screen.summary import figures
 from msi_screen.summary.page import write_summary
+from msi_screen.summary.score_axis import ScoreAxis
 from tests.builders.runs import operating_point, read_rows
 from wsi_msi.appearance import TRAITS, Appearance
 from wsi_msi.margin import is_near_threshold
@@ -214,6 +215,14 @@ def test_picks_are_kept_and_only_open_ones_use_capacity(programme):
     assert expected.expected_missed == pytest.approx(sum(map(score, ["b", "c", "low"])))
 
 
+def test_the_audit_takes_none_of_the_capacity(programme):
+    programme.add("high", scored(1))
+    programme.add("low", scored(-1))
+    worklist = programme.worklist(1)
+    worklist.ledger.add(pick_for_audit(worklist.cases, 1.0, seed=0))
+    assert programme.pick(1) == ["high"]
+
+
 def test_the_audit_draws_unflagged_cases_whatever_the_others(programme):
     for number in range(400):
         programme.add(f"{number}-", scored(1 if number % 2 else -1))
@@ -284,6 +293,14 @@ def test_a_summary_says_when_it_lists_only_some_and_needs_no_score(programme):
     write_summary(programme.worklist())
     page = (programme.folder.path / "summary.html").read_text()
     assert page.count("<td>truncated</td>") == 100 and "the first 100 of 101" in page
+
+
+def test_each_score_lies_under_its_own_bar():
+    axis = ScoreAxis(0.001, 0.9, 100, 500)
+    bars = axis.bars([0.001, *[0.02] * 4, 0.9], 20)
+    assert [share for _, _, share in bars] == [0.5, 1, 0.5]
+    for score, (x, width, _) in zip((0.001, 0.02, 0.9), bars, strict=True):
+        assert x <= axis.place(score) <= x + width + 1
 
 
 def test_drift_is_found_only_where_scores_have_moved():
