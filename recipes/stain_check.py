@@ -1,123 +1,215 @@
-"""Fits the stain check to half of the overviews' cases, and measures it on the other half.
+"""Fits the stain check's model, and prints its errors under cross-validation by case.
 
-    python recipes/stain_check.py fit DATA        prints the weights for wsi_msi/stain_check.py
-    python recipes/stain_check.py measure DATA    prints the errors on the other half and on TCGA
+    python recipes/stain_check.py DATA wsi_msi/stain_model.json
 
-Each overview is halved, and taken as stored, after ICC correction and at lower strengths.
+DATA holds `overviews/` and `slides/`.
 """
 
 import argparse
 import re
+import warnings
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import restaining
 from PIL import Image, ImageCms
-from segmenter import case_of, scanner_correction
-from sklearn.linear_model import LogisticRegression
+from segmenter import VIEWER_PARTS, case_of, scanner_correction
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import StandardScaler
 
+from msi_core import atomic
 from msi_core.bundle import open_bundle
 from msi_core.runtime import Compute
 from wsi_msi.segmenter.segment import Region, Segmenter
-from wsi_msi.stain_check import WEIGHTS, colour_features, judge_stain, tissue_density
-from wsi_msi.training.segmenter.images import Pixels, faded, glass_colour, to_density, to_rgb
+from wsi_msi.stain_check import tissue_density
+from wsi_msi.stain_model import Floats, StainModel, colour_features
+from wsi_msi.training.segmenter.images import Pixels, faded
 
-FOLDERS = ("pen", "no-pen", "tcga-pen", "tcga-no-pen", "not-he")
-HE, IHC, SPECIAL = "H&E", "IHC", "special stains and cytology"
-# The rest of not-he/ is IHC. In situ hybridisation (EBER, cish) is counted here.
-SPECIAL_NAMES = re.compile(
-    r"PAS|CSF-|GMS|candida|cish|congored|crystalviolet|[Gg]iemsa|WS|squash|mucicarmine|EBER"
-)
-# The palest and greyest H&E, which is known to be hard and so cannot be a fair test.
-ALWAYS_FITTED = "hacettepe-com-case-10"
-# Refusing an H&E counts this many times as much as passing an IHC.
+HE, IHC, OTHER, MAGENTA = "H&E", "IHC", "other stains", "magenta stains"
+# The rest of not-he/ is IHC. The magenta stains are not fitted to: they have H&E's colours, so a
+# model that refused them would refuse purple H&E too. The squash is a smear in H&E.
+KINDS = {
+    MAGENTA: re.compile(r"PAS|EBER|squash"),
+    OTHER: re.compile(r"CSF-|GMS|candida|cish|congored|crystalviolet|[Gg]iemsa|WS|mucicarmine"),
+}
+# Made from each overview: more of the rarer kinds, and of the simulated stains that matter most.
+VARIANTS = {HE: 50, IHC: 90, OTHER: 60}
+RESTAININGS = dict.fromkeys(restaining.STAINS, 2) | {HE: 10}
+RESTAININGS |= dict.fromkeys(["negative IHC", "DAB IHC", "red IHC", "PIN-4"], 4)
+PARTS, PART_PX, PART_SAMPLES = 8, 60, 500
+# Refusing an H&E counts this many times as much as passing another stain.
 REFUSAL_COST = 4
-PARTS_PER_IMAGE = {HE: 2, IHC: 20}
-PART_PX = 64
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What is kept of one picture: its features as it is, and those of its variants."""
+
+    path: Path
+    versions: dict[str, Floats | None]
+    """None where the segmenter found next to no tissue, for which a slide is refused anyway."""
+    variants: list[tuple[str, Floats]]
+    """Each with its stain."""
+
+    @property
+    def case_number(self) -> int:
+        """The TCGA overviews name no case, so they stay together."""
+        is_tcga = self.path.parent.name.startswith("tcga")
+        return zlib.crc32(("tcga" if is_tcga else case_of(self.path.stem)).encode())
 
 
 def kind_of(path: Path) -> str:
-    """H&E, IHC or another stain."""
     if path.parent.name != "not-he":
         return HE
-    return SPECIAL if SPECIAL_NAMES.search(path.stem) else IHC
+    return next((kind for kind, names in KINDS.items() if names.search(path.stem)), IHC)
 
 
-def overviews(data: Path, *, fitted: bool) -> Iterator[tuple[Path, Pixels]]:
-    """The overviews on one side of the split by case."""
-    for folder in FOLDERS:
-        for path in sorted((data / "overviews" / folder).iterdir()):
-            case = case_of(path.stem)
-            chosen = zlib.crc32(case.encode()) % 2 == 0 or case == ALWAYS_FITTED
-            if (chosen and not folder.startswith("tcga")) == fitted:
-                yield path, np.asarray(Image.open(path).convert("RGB").reduce(2))
+class Reader:
+    """Takes each overview through the shipped segmenter, as a slide's would go."""
+
+    def __init__(self, data: Path) -> None:
+        self._segmenter = Segmenter(open_bundle("segmenter", "segmenter"), Compute(threads=1))
+        self._correction: ImageCms.ImageCmsTransform = scanner_correction(data)
+        self._rng = np.random.default_rng(0)
+
+    def read(self, path: Path) -> Overview:
+        stored = np.array(Image.open(path).convert("RGB"))
+        if path.parent.name in ("no-pen", "not-he"):
+            for part in VIEWER_PARTS:
+                stored[part] = 255
+        # Averaging would blend the colours, which are already coarser than a slide's.
+        stored = stored[::2, ::2].copy()
+        pictures = {
+            "as stored": stored,
+            "ICC-corrected": np.asarray(self._correction.apply(Image.fromarray(stored))),
+            "half strength": faded(stored, 0.5),
+            "quarter strength": faded(stored, 0.25),
+        }
+        masks = {name: self._segmenter.segment(rgb) for name, rgb in pictures.items()}
+        versions = {name: features_of(rgb, masks[name]) for name, rgb in pictures.items()}
+        if kind_of(path) == MAGENTA or versions["as stored"] is None:
+            return Overview(path, versions, [])
+        variants = [
+            (
+                stain,
+                colour_features(restaining.scanned_elsewhere(dyed, self._correction, self._rng)),
+            )
+            for stain, dyed in self._dyeings(kind_of(path), stored, masks["as stored"])
+        ]
+        return Overview(path, versions, variants)
+
+    def _dyeings(self, kind: str, rgb: Pixels, mask: Pixels) -> Iterator[tuple[str, Floats]]:
+        """The tissue as other labs would stain it and, if it is H&E, in each other stain."""
+        rng, parts = self._rng, list(self._parts(rgb, mask))
+
+        def some_tissue() -> Floats:
+            part = parts[rng.integers(len(parts))]
+            return part[rng.integers(len(part), size=PART_SAMPLES)]
+
+        vary = {HE: restaining.he_of_another_lab, IHC: restaining.ihc_of_another_lab}
+        for _ in range(VARIANTS[kind]):
+            yield kind, vary[kind](some_tissue(), rng) if kind in vary else some_tissue()
+        for stain, count in RESTAININGS.items() if kind == HE else ():
+            for _ in range(count):
+                dyed = restaining.STAINS[stain](restaining.Section(some_tissue(), rng))
+                yield stain, vary[HE](dyed, rng) if stain == HE else dyed
+
+    def _parts(self, rgb: Pixels, mask: Pixels) -> Iterator[Floats]:
+        """The whole tissue and pieces of a biopsy's size, about equally often."""
+        yield from [tissue_density(rgb, mask)] * PARTS
+        for centre in self._rng.choice(np.argwhere(mask == Region.TISSUE), PARTS):
+            piece = tuple(slice(max(at - PART_PX // 2, 0), at + PART_PX // 2) for at in centre)
+            only_piece = np.where(mask == Region.TISSUE, np.uint8(Region.MARKER), mask)
+            only_piece[piece] = mask[piece]
+            if len(density := tissue_density(rgb, only_piece)) > 100:
+                yield density
 
 
-def versions(stored: Pixels, correction: ImageCms.ImageCmsTransform) -> dict[str, Pixels]:
-    """The ways in which one slide may reach the check."""
-    return {
-        "as stored": stored,
-        "ICC-corrected": np.asarray(correction.apply(Image.fromarray(stored))),
-        "half strength": faded(stored, 0.5),
-        "quarter strength": faded(stored, 0.25),
-    }
+def features_of(rgb: Pixels, mask: Pixels) -> Floats | None:
+    density = tissue_density(rgb, mask)
+    return colour_features(density) if len(density) > 100 else None
 
 
-def parts(
-    rgb: Pixels, mask: Pixels, count: int, rng: np.random.Generator
-) -> Iterator[tuple[Pixels, Pixels]]:
-    """The whole, then pieces of a biopsy's size, each in the colours of some other lab."""
-    yield rgb, mask
-    glass = glass_colour(rgb)
-    for centre in rng.permutation(np.argwhere(mask == Region.TISSUE))[:count]:
-        piece = tuple(slice(max(at - PART_PX // 2, 0), at + PART_PX // 2) for at in centre)
-        balance = np.exp(rng.normal(0, (0.08, 0, 0.08))).astype(np.float32)
-        yield to_rgb(to_density(rgb[piece], glass) * balance, glass), mask[piece]
+def fit(overviews: Sequence[Overview]) -> StainModel:
+    """Fit to the variants. The features' scaling is folded into the hidden layer."""
+    stains, features = zip(*(pair for each in overviews for pair in each.variants), strict=True)
+    scaler = StandardScaler()
+    scaled = scaler.fit_transform(np.array(features, np.float32))
+    network = MLPClassifier(
+        (32,), alpha=0.15, batch_size=256, learning_rate_init=0.002, max_iter=30, random_state=0
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        network.fit(scaled, np.array(stains) == HE)
+    hidden = network.coefs_[0].T / scaler.scale_
+
+    def short(numbers: Floats) -> list:
+        return numbers.astype(float).round(4).tolist()
+
+    return StainModel(
+        hidden_weights=short(hidden),
+        hidden_biases=short(network.intercepts_[0] - hidden @ scaler.mean_),
+        output_weights=short(network.coefs_[1][:, 0]),
+        output_bias=short(network.intercepts_[1] + np.log(REFUSAL_COST))[0],
+    )
 
 
-def print_weights(data: Path, segmenter: Segmenter) -> None:
-    """Fit H&E against IHC. Many special stains have H&E's colours, and would only add noise."""
-    correction, rng = scanner_correction(data), np.random.default_rng(0)
-    rows, is_he = [], []
-    for path, stored in overviews(data, fitted=True):
-        kind = kind_of(path)
-        mask = segmenter.segment(stored)
-        if kind == SPECIAL or not (mask == Region.TISSUE).any():
-            continue
-        for rgb in versions(stored, correction).values():
-            for part in parts(rgb, mask, PARTS_PER_IMAGE[kind], rng):
-                if len(density := tissue_density(*part)):
-                    features = colour_features(density)
-                    rows.append([features[name] for name in WEIGHTS])
-                    is_he.append(kind == HE)
-    he_weight = REFUSAL_COST * is_he.count(False) / is_he.count(True)
-    model = LogisticRegression(class_weight={True: he_weight, False: 1}).fit(rows, is_he)
-    print(f"INTERCEPT = {model.intercept_[0]:.2f}")
-    print("WEIGHTS =", dict(zip(WEIGHTS, model.coef_[0].round(2).tolist(), strict=True)))
-
-
-def print_errors(data: Path, segmenter: Segmenter) -> None:
-    """One line for each kind of image, with the names of those that were judged wrongly."""
-    correction = scanner_correction(data)
-    verdicts: dict[str, dict[str, bool]] = defaultdict(dict)
-    for path, stored in overviews(data, fitted=False):
-        kind = kind_of(path)
-        for version, rgb in versions(stored, correction).items():
+def print_errors(judged: Sequence[tuple[Overview, StainModel]]) -> None:
+    """A line for each kind and version, with the names that were judged wrongly."""
+    verdicts: dict[str, list[tuple[Overview, bool]]] = defaultdict(list)
+    for overview, model in judged:
+        kind = kind_of(overview.path)
+        for version, features in overview.versions.items():
+            if features is None:
+                print(f"no tissue: {overview.path.stem}, {version}")
+                continue
             error = f"{kind} {'refused' if kind == HE else 'passed'}, {version}"
-            passed = judge_stain(rgb, segmenter.segment(rgb)).is_he
-            verdicts[error][path.stem] = passed == (kind == HE)
-    for error, right in sorted(verdicts.items()):
-        wrong = [name for name in right if not right[name]]
-        print(f"{error}: {len(wrong)} of {len(right)}", *wrong)
+            verdicts[error].append((overview, is_wrong(model, features, kind)))
+    for error, pairs in sorted(verdicts.items()):
+        names = [overview.path.stem for overview, wrong in pairs if wrong]
+        print(f"{error}: {len(names)} of {len(pairs)}", *names)
+
+
+def print_simulated_errors(judged: Sequence[tuple[Overview, StainModel]]) -> None:
+    """The share of each stain's variants that was judged wrongly."""
+    verdicts = defaultdict(list)
+    for overview, model in judged:
+        for stain, features in overview.variants:
+            verdicts[stain].append(is_wrong(model, features, stain))
+    for stain, wrong in verdicts.items():
+        print(f"simulated {stain}: {np.mean(wrong):.1%} of {len(wrong)} wrong")
+
+
+def is_wrong(model: StainModel, features: Floats, stain: str) -> bool:
+    return model.is_he(features) != (stain == HE)
+
+
+def measure(overviews: Sequence[Overview]) -> None:
+    """Judge each overview by a model that saw nothing of its case, then nothing of its lab."""
+    models = [
+        fit([each for each in overviews if each.case_number % FOLDS != fold])
+        for fold in range(FOLDS)
+    ]
+    judged = [(each, models[each.case_number % FOLDS]) for each in overviews]
+    print_errors(judged)
+    print_simulated_errors(judged)
+    print("Other labs' H&E, by a model fitted to the Pathology Atlas alone:")
+    atlas = ("no-pen", "not-he")
+    model = fit([each for each in overviews if each.path.parent.name in atlas])
+    print_errors([(each, model) for each in overviews if each.path.parent.name not in atlas])
 
 
 if __name__ == "__main__":
-    actions = {"fit": print_weights, "measure": print_errors}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=actions)
     parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
-    shipped = Segmenter(open_bundle("segmenter", "segmenter"), Compute(threads=1))
-    actions[arguments.action](arguments.data, shipped)
+    reader = Reader(arguments.data)
+    pictures = [reader.read(path) for path in sorted(arguments.data.glob("overviews/*/*"))]
+    atomic.write_text(arguments.out, fit(pictures).model_dump_json() + "\n")
+    measure(pictures)

@@ -4,7 +4,12 @@ import pytest
 from PIL import Image, ImageCms
 
 from tests.builders.overviews import DAB, EOSIN, HAEMATOXYLIN, overview
-from wsi_msi.stain_check import judge_stain
+from wsi_msi.segmenter.segment import Region
+from wsi_msi.stain_check import judge_stain, tissue_density
+from wsi_msi.stain_model import colour_features, shipped_model
+
+FAST_RED = np.array([0.21, 0.85, 0.48])
+ANILINE_BLUE = np.array([0.85, 0.51, 0.11])
 
 
 @pytest.mark.parametrize(
@@ -41,18 +46,69 @@ def test_only_a_weak_stain_is_faded():
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "word"),
+    ("first", "second"),
     [
-        (HAEMATOXYLIN, 3 * DAB, "brown"),
-        (HAEMATOXYLIN, 0.05 * DAB, "blue"),
-        (np.array([0.9, 0.3, 0.4]), np.zeros(3), "green"),
-        (np.ones(3), np.zeros(3), "grey"),
+        (HAEMATOXYLIN, 3 * DAB),
+        (HAEMATOXYLIN, 0.05 * DAB),
+        (HAEMATOXYLIN, np.zeros(3)),
+        (np.array([0.9, 0.3, 0.4]), np.zeros(3)),
+        (2 * ANILINE_BLUE, 0.3 * EOSIN),
+        (2 * np.ones(3), 0.3 * FAST_RED),
+        (np.ones(3), np.zeros(3)),
     ],
+    ids=["DAB", "negative IHC", "haematoxylin", "green", "Giemsa", "reticulin", "greyscale"],
 )
-def test_other_stains_are_refused_with_what_was_seen(first, second, word):
+def test_other_stains_are_refused(first, second):
     judgement = judge_stain(*overview(first=first, second=second))
-    assert not judgement.is_he
-    assert word in judgement.reason
+    assert (judgement.is_he, judgement.faded) == (False, False)
+    assert "not H&E" in judgement.reason
+
+
+def with_bands(ground, *dyes):
+    """Tissue in one dye, with another laid over each of its first fifths."""
+    rgb, mask = overview(first=ground, second=np.zeros(3))
+    fifth = np.arange(rgb.shape[1]) // 8 % 5
+    for number, dye in enumerate(dyes):
+        rgb[:, fifth == number] = overview(first=ground, second=dye)[0][:, fifth == number]
+    return rgb, mask
+
+
+@pytest.mark.parametrize(
+    "dyes",
+    [
+        (0.7 * HAEMATOXYLIN, 2 * FAST_RED),
+        (0.7 * HAEMATOXYLIN, 2 * FAST_RED, 2 * DAB),
+        (FAST_RED, 2 * ANILINE_BLUE, 2 * ANILINE_BLUE),
+    ],
+    ids=["red chromogen", "PIN-4", "blue on a red counterstain"],
+)
+def test_stains_with_a_red_part_are_refused(dyes):
+    assert not judge_stain(*with_bands(*dyes)).is_he
+
+
+def test_blood_among_he_is_not_taken_for_a_red_chromogen():
+    assert judge_stain(*with_bands(0.7 * HAEMATOXYLIN + EOSIN, 2 * FAST_RED)).is_he
+
+
+def test_fat_and_marker_do_not_count():
+    rgb, mask = overview()
+    fat = (np.random.default_rng(0).random(mask.shape) < 0.6) & (mask == Region.TISSUE)
+    rgb[fat] = (240, 239, 236)
+    rgb[:, :200], mask[:, :200] = (30, 60, 170), Region.MARKER
+    assert judge_stain(rgb, mask).is_he
+
+
+def test_plain_eosin_passes_whatever_the_network_says():
+    refusing = shipped_model().model_copy(update={"output_bias": -1000.0})
+    he, ihc = overview(), with_bands(0.7 * HAEMATOXYLIN, 2 * FAST_RED)
+    assert refusing.is_he(colour_features(tissue_density(*he)))
+    assert not refusing.is_he(colour_features(tissue_density(*ihc)))
+
+
+def test_fluorescence_that_fills_the_image_is_refused():
+    rgb, mask = overview(first=np.array([1, 0, 0]), second=np.array([0, 0, 2]), glass=(255,) * 3)
+    middle = np.s_[120:200, 150:250]
+    assert "fluorescence" in judge_stain(255 - rgb[middle], mask[middle]).reason
 
 
 @pytest.mark.parametrize("trust_mask", [0, 1])
