@@ -17,6 +17,7 @@ from wsi_msi.synthetic.writer import write_slide
 
 _TRAINING_CASES = 88  # half are held out, and a threshold needs 20 positives among those
 _MARKERS: tuple[Marker, ...] = ("blue", "black", "green", "red")
+_GRADES = ("3+4", "4+3", "4+4", "4+5")
 
 
 @dataclass(frozen=True)
@@ -44,18 +45,17 @@ class DemoSlide:
 
 def training_slides() -> list[DemoSlide]:
     """Scanner, marker and grade are spread evenly over both labels, so none is a shortcut."""
-    return [
-        DemoSlide(
-            f"SYN-T{number:03}",
-            SceneSpec(
-                seed=number,
-                planted_share=(0.1 + number % 5 / 25) * (number % 2),
-                marker=_MARKERS[number // 10 % 4] if number % 10 < 2 else None,
-            ),
-            gleason=("3+4", "4+3", "4+4", "4+5")[number // 2 % 4],
+    slides = []
+    for number in range(_TRAINING_CASES):
+        # Each pair of a negative and a positive has one grade, and one marker or none.
+        pair, is_msi = divmod(number, 2)
+        scene = SceneSpec(
+            seed=number,
+            planted_share=0.1 + number % 5 / 25 if is_msi else 0.0,
+            marker=_MARKERS[pair // 5 % len(_MARKERS)] if pair % 5 == 0 else None,
         )
-        for number in range(_TRAINING_CASES)
-    ]
+        slides.append(DemoSlide(f"SYN-T{number:03}", scene, gleason=_GRADES[pair % len(_GRADES)]))
+    return slides
 
 
 def screening_slides() -> list[DemoSlide]:

@@ -10,7 +10,7 @@ import numpy as np
 from wsi_msi.synthetic.canvas import Floats, clouds
 
 LAYOUT_MPP = 6.0
-OUTSIDE_UM = -1000.0
+_OUTSIDE_UM = -1000.0
 _CORE_WIDTHS_UM = (600, 900)
 
 
@@ -19,7 +19,7 @@ def lay_cores(shape: tuple[int, int], count: int, rng: np.random.Generator) -> F
     if shape[0] > shape[1]:
         return np.ascontiguousarray(lay_cores((shape[1], shape[0]), count, rng).T)
     if not count:
-        return np.full(shape, OUTSIDE_UM, np.float32)
+        return np.full(shape, _OUTSIDE_UM, np.float32)
     lanes = np.array_split(np.arange(shape[0]), count)
     return np.vstack([_core((len(rows), shape[1]), rng) for rows in lanes])
 
@@ -59,9 +59,9 @@ def lay_patches(cores: Floats, share: float, rng: np.random.Generator) -> Floats
     """One or two patches, grown from deep inside the cores until they hold `share` of them."""
     tissue = cores > 0
     if not share or not tissue.any():
-        return np.full_like(cores, OUTSIDE_UM)
+        return np.full_like(cores, _OUTSIDE_UM)
     if share == 1:
-        return np.full_like(cores, -OUTSIDE_UM)
+        return np.full_like(cores, -_OUTSIDE_UM)
     x, y = _grid_um(cores.shape)
     deep = np.flatnonzero(cores > 0.7 * cores.max())
     rows, columns = np.unravel_index(rng.choice(deep, rng.integers(1, 3)), cores.shape)

@@ -32,7 +32,11 @@ SCANNERS = tuple(_SPACES)
 
 
 def icc_profile(scanner: str) -> bytes:
-    """The scanner's profile: ICC version 2, an input device with a matrix and three curves."""
+    """The scanner's profile: ICC version 2, an input device with a matrix and three curves.
+
+    It is written here because LittleCMS stamps its profiles with the time, and a generated slide
+    must have the same bytes whenever it is made.
+    """
     if scanner not in _SPACES:
         raise InputError(f"no synthetic scanner is called {scanner!r}; use {', '.join(SCANNERS)}")
     space = _SPACES[scanner]

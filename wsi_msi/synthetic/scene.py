@@ -16,7 +16,7 @@ from wsi_msi.synthetic.tissue import TissuePlane
 
 Mask = NDArray[np.bool_]
 
-MAX_MEGAPIXELS = 1000
+_MAX_MEGAPIXELS = 1000
 _BLOCK_PX = 256
 _NARROWEST_LANE_MM = 0.05
 _INK_EDGE_UM = 40
@@ -49,8 +49,8 @@ class SceneSpec:
                 shorter_mm >= _NARROWEST_LANE_MM * max(self.cores, 1)
             ),
             "planted_share must be from 0 to 1": 0 <= self.planted_share <= 1,
-            f"the limit is {MAX_MEGAPIXELS} megapixels; raise mpp or shrink the scene": (
-                self.width_mm * self.height_mm <= MAX_MEGAPIXELS * self.mpp**2
+            f"the limit is {_MAX_MEGAPIXELS} megapixels; raise mpp or shrink the scene": (
+                self.width_mm * self.height_mm <= _MAX_MEGAPIXELS * self.mpp**2
             ),
         }
         refuse_faults("the scene", [rule for rule, kept in rules.items() if not kept])
@@ -129,6 +129,7 @@ class _Painter:
                 part.planted[:] = part.tissue & (patch_um > 0)
                 cv2.copyTo(self._sheets.read(*window), part.planted.view(np.uint8), densities)
             cover = np.clip(depth_um / max(self._mpp, 1.5), 0, 1)
+            # In 128ths, which keeps the multiplication in 8 bits.
             gain = cv2.convertScaleAbs(cover * self._enlarge(self._thickness, *window), alpha=128)
             densities = cv2.multiply(densities, cv2.merge([gain] * 3), scale=1 / 128)
         if ink is not None:

@@ -10,7 +10,7 @@ from wsi_msi.synthetic.canvas import Densities
 
 Marker = Literal["black", "blue", "green", "red"]
 
-GLASS = 247
+_GLASS = 247
 # The natural-log absorbance of red, green and blue at a density of 255.
 _HAEMATOXYLIN = np.array([1.25, 1.75, 0.62])
 _EOSIN = np.array([0.12, 1.06, 0.42])
@@ -21,7 +21,7 @@ _INKS: dict[Marker, tuple[float, float, float]] = {
     "red": (0.15, 2.6, 2.3),
 }
 _DARKEST_ABSORBANCE = 3.0
-_LIGHT = np.rint(GLASS * np.exp(-np.linspace(0, _DARKEST_ABSORBANCE, 256))).astype(np.uint8)
+_LIGHT = np.rint(_GLASS * np.exp(-np.linspace(0, _DARKEST_ABSORBANCE, 256))).astype(np.uint8)
 
 
 class Stain:
