@@ -7,9 +7,10 @@ import openslide
 
 from msi_core.errors import InputError, describe
 from wsi_msi.formats import CLOSED_SUFFIXES
+from wsi_msi.geometry import PixelBox
 from wsi_msi.identity import companions, is_dicom
 from wsi_msi.reading.openslide_source import OpenSlideSource
-from wsi_msi.reading.source import Source
+from wsi_msi.reading.source import Source, UnreadableRegionError
 from wsi_msi.reading.tiff_colours import UnusualEncodingError
 from wsi_msi.reading.tiff_source import TiffSource
 from wsi_msi.reading.tile_folder_source import TileFolderSource
@@ -29,7 +30,7 @@ def open_source(path: Path) -> Source:
     if path.suffix.lower() == ".mrxs" and not companions(path):
         raise InputError(f"its pixels belong in a folder '{path.stem}' beside it; copy that too")
     if is_dicom(path):
-        return _open_dicom(path)
+        return _unless_truncated(_open_dicom(path))
     vendor = openslide.OpenSlide.detect_format(path)
     if signature in _TIFF_SIGNATURES and vendor in _PLAIN_TIFF_VENDORS:
         try:
@@ -57,3 +58,14 @@ def _open_dicom(path: Path) -> Source:
     from wsi_msi.reading.dicom_source import DicomSource  # slow to import
 
     return DicomSource(path)
+
+
+def _unless_truncated(series: Source) -> Source:
+    """DICOM opens without its last frames. Both ends of the last row tell that from one fault."""
+    width, height = series.header.level_sizes[0]
+    for x in (0, width - 1):
+        with suppress(UnreadableRegionError):
+            series.read(0, PixelBox(x, height - 1, 1, 1))
+            return series
+    series.close()
+    raise InputError("the DICOM series is truncated or damaged at its end; copy it again")

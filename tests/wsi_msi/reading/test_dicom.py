@@ -73,11 +73,13 @@ def test_a_damaged_frame_spoils_no_other(tmp_path, encoding):
 
 
 @both_readers
-def test_a_cut_level_is_never_taken_for_glass(tmp_path, encoding):
+@pytest.mark.parametrize("has_its_size", [False, True])
+def test_a_level_that_is_half_copied_is_refused(tmp_path, encoding, has_its_size):
     path = write_series(tmp_path, chart(), encoding=encoding)[-1]
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(InputError), open_slide(path) as slide:
-        slide.read(Level0Box(1000, 700, 64, 64), 64, 64)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2].ljust(len(whole) * has_its_size, b"\0"))
+    with pytest.raises(InputError, match="truncated"), open_slide(path):
+        pass
 
 
 def test_a_label_alone_is_refused(tmp_path):
