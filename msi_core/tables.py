@@ -16,7 +16,6 @@ from msi_core.atomic import atomic_file
 from msi_core.errors import InputError, refuse_faults
 from msi_core.grids import DELIMITERS, UNCALCULATED, DateText, text_grids
 from msi_core.headers import Header, Names, bare_key, find_header
-from msi_core.headers import column_key as column_key
 from msi_core.numerals import NUMBER, decimal_signs, doubtful_sign, parse_number
 from msi_core.text import plain_text
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from msi_core.tables import column_key, is_missing
+from msi_core.headers import column_key
+from msi_core.tables import is_missing
 
 FILE_COLUMNS = ("slide", "slide_id", "tiles", "tumor_bam", "normal_bam")
 COLUMNS = (

@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from msi_core.errors import InputError, refuse_faults
 from msi_core.tables import TABLE_SUFFIXES
@@ -24,33 +25,46 @@ _OTHER_SUFFIXES = (
     | {".yaml", ".yml"}
 )
 
+Inputs: TypeAlias = str | Path | Iterable[str | Path]
+"""A slide, folder or case sheet, or several."""
+
 
 @dataclass
-class Inputs:
+class Found:
     """Every case, and every file that was seen and left out."""
 
     cases: list[Case] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
 
 
+def input_paths(inputs: Inputs) -> list[Path]:
+    """Each input once, in order, as an absolute path that a run can record."""
+    given = [inputs] if isinstance(inputs, str | Path) else inputs
+    paths = list(dict.fromkeys(Path(path).absolute() for path in given))
+    for path in paths:
+        _require_utf8(path)
+    return paths
+
+
 def gather_inputs(
-    paths: Sequence[str | Path], settings: RunSettings, out: Path, *, pictures: bool = False
-) -> Inputs:
+    inputs: Inputs, settings: RunSettings, out: Path, *, pictures: bool = False
+) -> Found:
     """Read sheets and search folders, but never the folder `out`.
 
     With `pictures`, PNG and JPEG files in a folder count as slides.
     """
-    inputs = Inputs()
-    search = _FolderSearch(inputs.skipped, out, pictures)
+    paths = input_paths(inputs)
+    found = Found()
+    search = _FolderSearch(found.skipped, out, pictures)
     slides: dict[Path, str] = {}
-    for path in dict.fromkeys(Path(path).absolute() for path in paths):
+    for path in paths:
         if not os.path.lexists(path):
             raise InputError(f"{path} does not exist")
         path = mirax_file_of(path) or path
         if path.is_dir():
             slides.update(search.slides_in(path))
         elif path.suffix.lower() in TABLE_SUFFIXES:
-            inputs.cases += read_sheet(
+            found.cases += read_sheet(
                 path,
                 columns=settings.columns,
                 slide_folder=settings.slide_folder,
@@ -62,14 +76,14 @@ def gather_inputs(
     for path, name in slides.items():
         slide_id = plain_text(name)
         entry = SlideEntry(slide_id=slide_id, path=path)
-        inputs.cases.append(Case(case_id=slide_id, patient_id=slide_id, slides=(entry,)))
-    if not inputs.cases:
+        found.cases.append(Case(case_id=slide_id, patient_id=slide_id, slides=(entry,)))
+    if not found.cases:
         raise InputError(
-            f"found no slide in {', '.join(map(str, paths))} ({len(inputs.skipped)} other files); "
+            f"found no slide in {', '.join(map(str, paths))} ({len(found.skipped)} other files); "
             "a folder of ready tiles goes in the tiles column of a case sheet"
         )
-    refuse_faults("the input", _clashes(inputs.cases))
-    return inputs
+    refuse_faults("the input", _clashes(found.cases))
+    return found
 
 
 class _FolderSearch:
@@ -111,11 +125,15 @@ class _FolderSearch:
     def _why_skipped(self, path: Path) -> str | None:
         if path.name.startswith("."):
             return "hidden"
-        if _printable(path.name) != path.name:
-            raise InputError(f"the name of {_printable(str(path))} is not UTF-8; rename it")
+        _require_utf8(path)
         if path.name == "DICOMDIR" or (path.suffix.lower() in self._others and not path.is_dir()):
             return "not a slide format"
         return None
+
+
+def _require_utf8(path: Path) -> None:
+    if (shown := _printable(str(path))) != str(path):
+        raise InputError(f"the path {shown} is not UTF-8; rename the part that shows a ?")
 
 
 def _printable(name: str) -> str:

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from msi_core import atomic
 from msi_core.errors import InputError
-from msi_core.tables import column_key
+from msi_core.headers import column_key
 from msi_screen.columns import CLINICAL
 from msi_screen.evaluation import defaults
 from msi_screen.evaluation.covariates import Covariate, read_covariate
