@@ -16,12 +16,15 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from msi_core.errors import InputError, describe
-from msi_core.grids import UNCALCULATED, DateText, Grid, check_size
+from msi_core.grids import UNCALCULATED, Grid, Reformatted, check_size
 from msi_core.text import plain_text
 
 MAX_UNPACKED_MB = 200
 
 _EXACT_BELOW = 1e15  # Excel keeps 15 digits of a number.
+_DECIMALS = re.compile(r"(0+)\.(0+)")
+# A number format's parts: a quoted text, an escaped or a plain sign, or the place of a digit.
+_FORMAT_PART = re.compile(r'"([^"]*)"|\\(.)|([-/ ()])|0')
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError),
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
@@ -100,7 +103,7 @@ def _shown(cell: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, datetime.date | datetime.time):
-        return DateText(value.isoformat().removesuffix("T00:00:00"))
+        return Reformatted(value.isoformat().removesuffix("T00:00:00"))
     if isinstance(value, bool) or not isinstance(value, int | float):
         return plain_text(str(value)).strip()
     number_format = cell.number_format or ""
@@ -108,7 +111,30 @@ def _shown(cell: Any) -> str:
         return f"{value * 100:.12g}%"
     if abs(value) >= _EXACT_BELOW:
         return f"{value:.14E}"
-    if value != int(value):
-        return repr(value)
-    # The ID 007 is the number 7 under the format 000.
-    return str(int(value)).zfill(len(number_format) if re.fullmatch("0+", number_format) else 0)
+    plain = str(int(value)) if value == int(value) else repr(value)
+    if number_format.lower() in ("general", "@"):
+        return plain
+    return _formatted(plain, number_format) or Reformatted(plain)
+
+
+def _formatted(number: str, number_format: str) -> str | None:
+    """The number under a format such as `000`, `00-00000` or `0.00`, as IDs have them.
+
+    None for any other format, and where a measurement would be rounded or gain a unit.
+    """
+    whole, _, decimals = number.partition(".")
+    if not (whole + decimals).isdigit():
+        return None
+    if decimals:
+        places = _DECIMALS.fullmatch(number_format)
+        if not places or len(decimals) > len(places[2]):
+            return None
+        return f"{whole.zfill(len(places[1]))}.{decimals.ljust(len(places[2]), '0')}"
+    if _FORMAT_PART.sub("", number_format) or not number_format.endswith("0"):
+        return None
+    parts = list(_FORMAT_PART.finditer(number_format))
+    count = sum(part[0] == "0" for part in parts)
+    padded = whole.zfill(count)
+    first = len(padded) - count + 1  # The first place takes any digits that are left over.
+    digits = iter([padded[:first], *padded[first:]])
+    return "".join(next(digits) if part[0] == "0" else "".join(part.groups("")) for part in parts)

@@ -21,8 +21,8 @@ Grid = Iterator[tuple[int, list[str]]]
 """Each row's number, as an editor or a spreadsheet shows it, and its cells."""
 
 
-class DateText(str):
-    """A cell that a workbook holds as a date, whatever was typed into it."""
+class Reformatted(str):
+    """A workbook's date, or a number that it shows otherwise. It may not be what was typed."""
 
 
 def check_size(path: Path, *, rows: int = 0, columns: int = 0, cells: int = 0) -> None:

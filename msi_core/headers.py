@@ -2,24 +2,27 @@
 
 import itertools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msi_core.errors import InputError
 from msi_core.grids import DELIMITERS, Grid
 
+COMMENT_MARKS = ("# ", "##")
+
+_SEPARATORS = re.compile(r"[\W_]+")
 _WITHIN_ROWS = 50
 
 
 def column_key(header: str) -> str:
     """The name by which a header is known: `Case ID` gives `case_id`."""
-    return re.sub(r"[\W_]+", "_", header.lower()).strip("_")
+    return _SEPARATORS.sub("_", header.lower()).strip("_")
 
 
 def bare_key(header: str) -> str:
     """What two spellings of one header share: `Case ID` and `CaseID` give `caseid`."""
-    return column_key(header).replace("_", "")
+    return _SEPARATORS.sub("", header.lower())
 
 
 class Names:
@@ -36,6 +39,7 @@ class Names:
             *((bare_key(header), name) for header, name in aliases.items()),
         ]
         self._chosen = set(self._spellings[: len(chosen)])
+        self.keys = {spelling for spelling, _ in self._spellings}
 
     def recognised(self, header: list[str]) -> dict[str, list[int]]:
         """The places in `header` of each column that is looked for. Two places are a fault."""
@@ -69,6 +73,8 @@ class Header:
     cells: list[str]
     known_columns: int
     body: Grid
+    line: int = 0
+    above: Sequence[tuple[int, list[str]]] = ()
 
 
 def find_header(path: Path, grids: Mapping[str, Grid], names: Names) -> Header:
@@ -95,4 +101,44 @@ def _best_row(grid_name: str, grid: Grid, names: Names) -> Header:
     ]
     best = merits.index(max(merits))
     body = itertools.chain(top[best + 1 :], grid)
-    return Header(grid_name, top[best][1], merits[best][0], body)
+    line, cells = top[best]
+    return Header(grid_name, cells, merits[best][0], body, line, top[:best])
+
+
+def rows_under(path: Path, header: Header, names: Names) -> Grid:
+    """The rows below the header, less its repeats.
+
+    Another header, as when two exports are joined, is refused: its rows would be lost or misread.
+    """
+
+    def two_headers(first: int, second: int) -> InputError:
+        return InputError(
+            f"{path}: row {first} and row {second} are different headers; "
+            "put all rows under one, in the same order of columns"
+        )
+
+    above = [row for row in header.above if any(row[1]) and not row[1][0].startswith(COMMENT_MARKS)]
+    for line, cells in above[:-1]:  # The last has no rows of its own to lose.
+        if names.recognised(cells):
+            raise two_headers(line, header.line)
+
+    found = names.recognised(header.cells)
+    place = next(found[name][0] for name in (*names.known, *found) if name in found)
+    for line, cells in header.body:
+        if not _is_header(cells, header.cells, place, names):
+            yield line, cells
+        elif _spelling(cells) != _spelling(header.cells):
+            raise two_headers(header.line, line)
+
+
+def _is_header(cells: list[str], header: list[str], place: int, names: Names) -> bool:
+    """Judged by the foremost column, at `place`: other data may spell a name, as `benign` does."""
+    key = bare_key(cells[place]) if place < len(cells) else ""
+    if key not in names.keys and header[place] not in cells:
+        return False
+    named = {*names.keys, *map(bare_key, header)}.intersection(filter(None, map(bare_key, cells)))
+    return key == bare_key(header[place]) or len(named) > 1
+
+
+def _spelling(header: list[str]) -> str:
+    return ",".join(map(bare_key, header)).rstrip(",")

@@ -4,6 +4,7 @@ Cells are always read as text, so that `007` and `7` stay apart.
 """
 
 import csv
+import itertools
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -14,8 +15,8 @@ from typing import TypeVar
 
 from msi_core.atomic import atomic_file
 from msi_core.errors import InputError, refuse_faults
-from msi_core.grids import DELIMITERS, UNCALCULATED, DateText, text_grids
-from msi_core.headers import Header, Names, bare_key, find_header
+from msi_core.grids import DELIMITERS, UNCALCULATED, Grid, Reformatted, text_grids
+from msi_core.headers import COMMENT_MARKS, Names, bare_key, find_header, rows_under
 from msi_core.numerals import NUMBER, decimal_signs, doubtful_sign, parse_number
 from msi_core.text import plain_text
 
@@ -62,9 +63,9 @@ class Row:
     def identifier(self, column: str) -> str | None:
         """A cell as an ID, or None if it is missing. A spoilt one could merge two patients."""
         text = self[column]
-        if isinstance(text, DateText) or _SPOILT_ID.fullmatch(text):
+        if isinstance(text, Reformatted) or _SPOILT_ID.fullmatch(text):
             raise self.fault(
-                column, "is a spreadsheet's date, rounded number or error; enter the ID as text"
+                column, "is a spreadsheet's date, error or reformatted number; enter the ID as text"
             )
         return None if is_missing(text) else text
 
@@ -101,15 +102,15 @@ class Table:
         self, column: str, parse: Callable[[Row, str], T], faults: list[str]
     ) -> list[T | None]:
         """A column's values. Each spelling is parsed once, and each faulty row joins `faults`."""
-        values: dict[str, T] = {}
-        cells = self.column(column)
-        for line, cell in zip(self.lines, cells, strict=True):
-            if cell not in values:
+        values: dict[tuple[type, str], T] = {}
+        spellings = [(type(cell), cell) for cell in self.column(column)]  # `Reformatted` apart
+        for line, spelling in zip(self.lines, spellings, strict=True):
+            if spelling not in values:
                 try:
-                    values[cell] = parse(Row(line, {column: cell}), column)
+                    values[spelling] = parse(Row(line, {column: spelling[1]}), column)
                 except InputError as error:
                     faults.append(str(error))
-        return list(map(values.get, cells))
+        return list(map(values.get, spellings))
 
     def has_header(self, text: str) -> bool:
         return bare_key(text) in map(bare_key, self.header)
@@ -133,6 +134,8 @@ class Table:
         """A cell as a path, relative to `within` or else the table, or None if it is missing."""
         if is_missing(row[column]):
             return None
+        if isinstance(row[column], Reformatted):
+            raise row.fault(column, "is a date or reformatted number; enter the name as text")
         text = row[column].strip('"')
         written = text.replace("\\", "/")
         if _WINDOWS_ROOT.match(text) and os.name != "nt":
@@ -194,7 +197,7 @@ def read_table(
         for name, places in names.recognised(header.cells).items()
         if len(places) > 1
     ]
-    lines, flat = _body(header, found)
+    lines, flat = _body(rows_under(path, header, names), len(header.cells), found)
     if faults is None:
         refuse_faults(path, found)
     cells = {
@@ -207,30 +210,31 @@ def read_table(
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write a CSV file atomically. None is a blank cell, and no text can run as a formula."""
     with atomic_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
-        for row in rows:
-            cells = map(row.get, columns)
-            writer.writerow([None if cell is None else _written(cell) for cell in cells])
+        plain = csv.writer(file, lineterminator="\n")
+        # `plain` may leave a carriage return unquoted, and readers would end the row there.
+        quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        for values in itertools.chain([columns], (map(row.get, columns) for row in rows)):
+            cells = ["" if value is None else _written(value) for value in values]
+            (quoted if "\r" in "".join(cells) else plain).writerow(cells)
 
 
-def _written(value: object) -> object:
-    if isinstance(value, str):
-        return f"'{value}" if _FORMULA.match(value) and not NUMBER.fullmatch(value) else value
-    return f"{value:.6g}" if isinstance(value, float) else value
+def _written(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    text = str(value)
+    return f"'{text}" if _FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 
 
 def _read(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _body(header: Header, faults: list[str]) -> tuple[list[int], list[str]]:
+def _body(rows: Grid, width: int, faults: list[str]) -> tuple[list[int], list[str]]:
     """The number of each sound row, and all their cells in one list, a header's width each."""
-    width = len(header.cells)
     lines: list[int] = []
     flat: list[str] = []
-    for line, cells in header.body:
-        if not any(cells) or cells == header.cells or _is_comment(cells, width):
+    for line, cells in rows:
+        if not any(cells) or _is_comment(cells):
             continue
         if problem := _row_problem(cells, width):
             faults.append(f"row {line} {problem}")
@@ -240,12 +244,14 @@ def _body(header: Header, faults: list[str]) -> tuple[list[int], list[str]]:
     return lines, flat
 
 
-def _is_comment(cells: list[str], width: int) -> bool:
-    """A row with all its cells is data, even if its ID starts like a comment."""
-    return cells[0].startswith(("# ", "##", "```")) and (len(cells) != width or not any(cells[1:]))
+def _is_comment(cells: list[str]) -> bool:
+    """A row with a second cell may be data, even if its ID starts like a comment."""
+    return cells[0].startswith(COMMENT_MARKS) and not any(cells[1:])
 
 
 def _row_problem(cells: list[str], width: int) -> str | None:
+    if len(cells) != width and cells[0].startswith(COMMENT_MARKS) and cells[0].count(" ") > 1:
+        return "could be a comment or data; move a comment that holds the delimiter to the top"
     if len(cells) > width and any(cells[width:]):
         return (
             f"has {len(cells)} cells but the header has {width}; "

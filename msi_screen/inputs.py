@@ -64,13 +64,7 @@ def gather_inputs(
         if path.is_dir():
             slides.update(search.slides_in(path))
         elif path.suffix.lower() in TABLE_SUFFIXES:
-            found.cases += read_sheet(
-                path,
-                columns=settings.columns,
-                slide_folder=settings.slide_folder,
-                clinical_table=settings.clinical_table,
-                check=_clashes,
-            )
+            found.cases += _sheet_cases(path, settings)
         elif not (is_dicom(path) and slides.keys() & companions(path)):
             slides[path] = slide_id_of(path)
     for path, name in slides.items():
@@ -84,6 +78,23 @@ def gather_inputs(
         )
     refuse_faults("the input", _clashes(found.cases))
     return found
+
+
+def _sheet_cases(path: Path, settings: RunSettings) -> list[Case]:
+    cases = read_sheet(
+        path,
+        columns=settings.columns,
+        slide_folder=settings.slide_folder,
+        clinical_table=settings.clinical_table,
+        check=_clashes,
+    )
+    if not any(case.slides or case.tumor_bam or case.outside_result for case in cases):
+        raise InputError(
+            f"{path} gives no case a slide, tiles, tumor_bam or outside_result; rename the column "
+            "that holds them, or name it in the setting `columns: {slide: HEADER}`. A table that "
+            "only adds labels or clinical columns goes in the setting clinical_table"
+        )
+    return cases
 
 
 class _FolderSearch:

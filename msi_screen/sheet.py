@@ -1,6 +1,7 @@
 """Reads a case sheet into cases."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +21,9 @@ from wsi_msi.settings import PLAUSIBLE_MPP
 
 _YES = frozenset({"yes", "y", "true", "1", "1.0", "x", "benign"})
 _NO = frozenset({"no", "n", "false", "0", "0.0", "tumor", "tumour"})
-_CLINICAL_FIELDS = ("label", "outside_result", "outside_method", "tumor_percent")
+_SLIDE_COLUMNS = frozenset({"slide", "slide_id", "tiles"})
+_READS = ("tumor_bam", "normal_bam")
+_CLINICAL_FIELDS = ("label", "outside_result", "outside_method", "tumor_percent", *_READS)
 
 
 def read_sheet(
@@ -41,7 +44,9 @@ def read_sheet(
         check: Finds more faults in the cases, to be reported with the rest.
     """
     sheet = _Sheet(Path(path), columns or {}, slide_folder)
-    clinical = _Sheet(clinical_table, columns or {}, files=False) if clinical_table else None
+    clinical = None
+    if clinical_table:
+        clinical = _Sheet(clinical_table, columns or {}, unread=_SLIDE_COLUMNS)
     sheet.require_chosen_columns(clinical)
     cases = sheet.cases(sheet.id_column())
     if clinical:
@@ -52,7 +57,7 @@ def read_sheet(
 
 def read_labels(path: Path | str, *, columns: Mapping[str, str] | None = None) -> list[Case]:
     """A sheet's cases without their files, which need not be on this machine."""
-    sheet = _Sheet(Path(path), columns or {}, files=False)
+    sheet = _Sheet(Path(path), columns or {}, unread=FILE_COLUMNS)
     cases = sheet.cases(sheet.id_column())
     refuse_faults(path, sheet.faults)
     return cases
@@ -61,10 +66,16 @@ def read_labels(path: Path | str, *, columns: Mapping[str, str] | None = None) -
 def _with_clinical(cases: list[Case], sheet: "_Sheet", clinical: "_Sheet") -> list[Case]:
     """Fill in what the sheet does not say. The clinical table may hold other patients too."""
     key = clinical.id_column(prefer=sheet.id_column())
-    known = {case.case_id: case for case in clinical.cases(key)}
+    case_counts = Counter(getattr(case, key) for case in cases)
+    known = {case.case_id: case for case in clinical.cases(key, only=case_counts)}
     sheet.faults += [f"in {clinical.table.path}, {fault}" for fault in clinical.faults]
-    if not any(getattr(case, key) in known for case in cases):
+    if not known:
         sheet.faults.append(f"{clinical.table.path} has none of its values of {key}")
+    sheet.faults += [
+        f"patient {name} has several cases but one tumor_bam; put it in the sheet, beside its case"
+        for name, other in known.items()
+        if other.tumor_bam and case_counts[name] > 1
+    ]
 
     def joined(case: Case, other: Case) -> Case:
         fields = {}
@@ -95,7 +106,7 @@ class _Sheet:
         chosen: Mapping[str, str],
         slide_folder: Path | None = None,
         *,
-        files: bool = True,
+        unread: Collection[str] = (),
     ) -> None:
         self.faults: list[str] = []
         self.table: Table = read_table(
@@ -104,8 +115,10 @@ class _Sheet:
         self._chosen = chosen
         self._slide_folder = slide_folder
         self._lookup = SlideLookup(slide_folder)
-        self._read = set(self.table.cells) - (set() if files else set(FILE_COLUMNS))
-        self._slide_columns = self._read & {"slide", "slide_id", "tiles"}
+        self._read = set(self.table.cells) - set(unread)
+        self._slide_columns = self._read & _SLIDE_COLUMNS
+        # CLAM's tables name a slide by its ID alone.
+        self._file_column = "slide_id" if self._slide_columns == {"slide_id"} else "slide"
         self._carried = [column for column in self.table.cells if column not in COLUMNS]
         parsers: dict[str, Callable[[Row, str], object]] = {
             "patient_id": Row.identifier,
@@ -134,15 +147,19 @@ class _Sheet:
             refuse_faults(self.table.path, self.faults)
         return present[0]
 
-    def cases(self, id_column: str) -> list[Case]:
+    def cases(self, id_column: str, only: Collection[str] | None = None) -> list[Case]:
+        """With `only`, rows of other IDs are passed over. A spoilt ID might be anyone's."""
         if not self.table.rows and not self.faults:
             self.faults.append("it has a header but no cases")
         rows_by_case: dict[str, list[Row]] = {}
         nameless = []
         for row in self.table.rows:
+            case_id = self._checked(Row.identifier, row, id_column)
+            if only is not None and case_id not in only:
+                continue
             if is_missing(row[id_column]):
                 self.faults.append(f"row {row.line} has no {id_column}")
-            if case_id := self._checked(Row.identifier, row, id_column):
+            if case_id:
                 rows_by_case.setdefault(case_id, []).append(row)
             else:
                 nameless.append(row)
@@ -160,11 +177,13 @@ class _Sheet:
         fields["tumor_percent"] = self._sequenced_percent(rows)
         slides = [entry for row in rows if (entry := self._checked(self._slide, row))]
         slides = [entry for place, entry in enumerate(slides) if entry not in slides[:place]]
-        if slides and "slide" in self._read:  # they alone must not decide a case that has another
+        if slides:  # They alone must not decide a case whose other slide a look-up has lost.
+            contents = (self._file_column, "tiles", *_READS, "outside_result")
             self.faults += [
-                f"row {row.line} is that of a slide, but names no file"
+                f"row {row.line} names no file, though case {case_id} has slides in other rows; "
+                "name its slide, or delete the row"
                 for row in rows
-                if _lacks_its_slide(row)
+                if all(is_missing(row[column]) for column in contents)
             ]
         # A case's rows may differ in these, as when its slides come from two scanners.
         carried = {column: _distinct([row[column] for row in rows]) for column in self._carried}
@@ -250,8 +269,7 @@ class _Sheet:
         )
 
     def _slide_path(self, row: Row) -> Path | None:
-        # CLAM's tables name a slide by its ID alone.
-        column = "slide_id" if self._slide_columns == {"slide_id"} else "slide"
+        column = self._file_column
         path = self.table.file(row, column, within=self._slide_folder)
         if path is None:
             return None
@@ -267,13 +285,6 @@ def _is_benign(row: Row) -> bool:
     if not (is_missing(word) or word in _YES or word in _NO):
         raise row.fault("benign", "is neither yes nor no")
     return word in _YES or row["gleason"].lower() == "benign"
-
-
-def _lacks_its_slide(row: Row) -> bool:
-    """As when a spreadsheet's look-up has failed, or the slide has not been scanned yet."""
-    holds_more = ("slide", "tiles", "tumor_bam", "outside_result")
-    describes_one = row["slide_id"] or row["block"] or row["slide"].startswith("#")
-    return bool(describes_one) and all(is_missing(row[column]) for column in holds_more)
 
 
 def _distinct(cells: list[str]) -> str:

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from msi_core.errors import InputError
-from msi_core.tables import read_table
+from msi_core.tables import Row, read_table
 
 KNOWN = ("case_id", "mpp", "patient_id")
 
@@ -32,6 +32,39 @@ def test_cells_read_as_excel_shows_them(tmp_path):
     book.active.row_dimensions[4].hidden = True
     table = read(tmp_path, book)
     assert table.cells == {"case_id": ["007", "7", "120000000001"], "mpp": ["0.25", "30%", "3"]}
+
+
+def formatted(tmp_path, *cells):
+    book = workbook(["case_id"], *([value] for value, _ in cells))
+    for line, (_, number_format) in enumerate(cells, start=2):
+        book.active.cell(line, 1).number_format = number_format
+    return read(tmp_path, book)
+
+
+def test_ids_under_simple_formats_read_as_shown(tmp_path):
+    cells = {
+        "23.1": (23.1, "General"),
+        "23.10": (23.1, "0.00"),
+        "07.5": (7.5, "00.0"),
+        "23-00045": (2300045, "00-00000"),
+        "123-00045": (12300045, "00\\-00000"),
+        "S0-007": (7, '"S0-"000'),
+    }
+    table = formatted(tmp_path, *cells.values())
+    assert table.parsed("case_id", Row.identifier, []) == list(cells)
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format"),
+    [(23.14, "0.0"), (23, "0.00"), (2345, "#-###"), (7, '0" mm"'), (7, "[>5]000;00")],
+)
+def test_under_another_format_a_number_is_exact_but_no_id(tmp_path, value, number_format):
+    table, faults = formatted(tmp_path, (value, "General"), (value, number_format)), []
+    assert table.parsed("case_id", table.number, faults) == [value, value]
+    assert table.parsed("case_id", Row.identifier, faults) == [str(value), None]
+    assert [fault[:5] for fault in faults] == ["row 3"]
+    with pytest.raises(InputError, match="enter the name as text"):
+        table.file(table.rows[1], "case_id")
 
 
 def test_the_one_visible_worksheet_with_the_columns_is_read(tmp_path):

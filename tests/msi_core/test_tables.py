@@ -1,3 +1,4 @@
+import csv
 import math
 from contextlib import suppress
 
@@ -29,9 +30,10 @@ def values(table):
         "case_id,mpp\n007,0.25\n7,\n",
         "\ufeffcase_id,mpp\r\n007,0.25\r\n7,NA\r\n",
         "Case ID;MPP\n007;0,25\n7;\n",
+        "case_id,mpp\n007,0.25\nCase ID,MPP,\n7\n",
         "CaseID\tmpp\n007\t0.25\n7\n",
         "Prostate cases, March\n\n# case_id, mpp: exported\ncase_id,mpp\n007,0.25\n,\n\n7,\n",
-        'sep=,\n"case_id", "mpp",,\n"007", "0,25",,\ncase_id,mpp,,\n 7 ,\n# the end, at last\n',
+        'sep=,\n"case_id", "mpp",,\n"007", "0,25",,\ncase_id,mpp,,\n 7 ,\n# the end\n',
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text):
@@ -50,7 +52,7 @@ def test_tables_as_people_save_them(tmp_path, text):
     ],
 )
 def test_numbers_follow_their_column(tmp_path, delimiter, cells, numbers):
-    text = "".join(f"case_id{delimiter}{cell}\n" for cell in ["mpp", *cells])
+    text = f"case_id{delimiter}mpp\n" + "".join(f"a{delimiter}{cell}\n" for cell in cells)
     assert [number for _, number in values(read(tmp_path, text))] == pytest.approx(numbers)
 
 
@@ -80,6 +82,12 @@ def test_other_columns_may_repeat_lack_a_header_or_span_lines(tmp_path):
         ("case_id,mpp,Case ID\na,1,b\n", "stands twice"),
         ('case_id,mpp\n"a,1\nb,2\n', "never closed"),
         ('case_id,mpp,note\na,1,"big\nb,2,\nc,3,"small\n', "never closed"),
+        ("case_id\na\ncase_id,mpp\nb,1\n", "row 1 and row 3 are different headers"),
+        ("case_id,mpp\na,1\nmpp,case_id\n1,b\n", "row 1 and row 3 are different headers"),
+        ("case_id,x\na,1\nx,case_id\n1,b\n", "row 1 and row 3 are different headers"),
+        ("case_id,mpp\na,1\nCase ID,x\nb,1\n", "row 1 and row 3 are different headers"),
+        ("case_id\n" + "a\n" * 60 + "case_id,mpp\n", "row 1 and row 62 are different headers"),
+        ("case_id,mpp,x\n# the end, at last\n", "row 2 could be a comment or data"),
         ("name,size\na,1\n", "no header row"),
         ("", "no header row"),
         ("case_id\nJosé\n".encode("cp1252"), "not UTF-8"),
@@ -88,6 +96,18 @@ def test_other_columns_may_repeat_lack_a_header_or_span_lines(tmp_path):
 def test_what_is_unclear_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         values(read(tmp_path, text))
+
+
+def test_data_is_not_taken_for_a_comment_or_a_header(tmp_path):
+    table = read(tmp_path, "case_id,mpp,x\n# 2,1\n# a remark\n##3,1\n```4,1\na,1,mpp\nmpp,1\n")
+    assert table.column("case_id") == ["# 2", "##3", "```4", "a", "mpp"]
+
+
+@pytest.mark.parametrize("text", ["x\r=1+1", "x\n=1+1", "x\r\n=1+1"])
+def test_a_line_end_stays_inside_its_cell(tmp_path, text):
+    write_table(tmp_path / "t.csv", [text, "mpp"], [{text: text}])
+    with (tmp_path / "t.csv").open(newline="") as file:
+        assert list(csv.reader(file)) == [[text, "mpp"], [text, ""]]
 
 
 IDS = st.text("ab =+-@'\",;/\\.%é", min_size=1).map(str.strip).filter(bool)

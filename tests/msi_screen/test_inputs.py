@@ -1,3 +1,4 @@
+import os
 from contextlib import suppress
 
 import pytest
@@ -61,6 +62,51 @@ def test_the_tumour_content_is_that_of_the_sequenced_sample(tmp_path):
 def test_a_failed_look_up_neither_merges_cases_nor_loses_a_slide(tmp_path, row, message):
     with pytest.raises(InputError, match=message):
         sheet(tmp_path, f"case_id,slide,block\na,b.svs,A1\n{row}\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "case_id,slide_id,block\nA,a,1\nA,#N/A,2\n",
+        "case_id,tiles\nA,a\nA,\n",
+        "case_id,slide,gleason\nA,a.svs,7\nA,NA,9\n",
+    ],
+)
+def test_a_case_is_not_left_to_its_other_slides(tmp_path, text):
+    with pytest.raises(InputError, match="row 3 names no file"):
+        sheet(tmp_path, text)
+
+
+def test_reads_or_a_result_may_have_a_row_of_their_own(tmp_path):
+    text = "case_id,slide,tumor_bam,outside_result\nA,a.svs\nA,,t.bam\nA,,,MSS\nB\n"
+    assert [len(case.slides) for case in sheet(tmp_path, text)] == [1, 0]
+
+
+def test_two_exports_joined_are_refused(tmp_path):
+    with pytest.raises(InputError, match="row 1 and row 3 are different headers"):
+        sheet(tmp_path, "case_id,slide\nA,a.svs\ncase_id,slide,block\nB,b.svs,1\n")
+
+
+def test_a_sheet_with_nothing_to_screen_is_refused(tmp_path):
+    sheet(tmp_path, "case_id,Image\nA,a.svs\n")
+    with pytest.raises(InputError, match="setting `columns"):
+        gather(tmp_path / "sheet.csv")
+    sheet(tmp_path, "case_id,outside_result\nA,MSS\nB,\n")
+    assert len(gather(tmp_path / "sheet.csv").cases) == 2
+
+
+@pytest.mark.parametrize("kind", [str, lambda path: path])
+def test_a_lone_path_is_one_input(tmp_path, kind):
+    touch(tmp_path, "a.svs")
+    (case,) = gather_inputs(kind(tmp_path), RunSettings(), tmp_path / "run").cases
+    assert case.case_id == "a"
+
+
+@pytest.mark.parametrize("named", [b".", b"\xe9", b"\xe9/a.svs"])
+def test_a_path_that_is_not_utf8_is_refused(tmp_path, named):
+    touch(tmp_path, os.fsdecode(b"\xe9/a.svs"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        gather(tmp_path / os.fsdecode(named))
 
 
 def test_the_users_column_names_win_and_must_be_there(tmp_path):
@@ -150,6 +196,20 @@ def test_a_clinical_table_fills_in_the_sheet(tmp_path):
         sheet(tmp_path, "case_id,patient,label\nc,P,MSS\n", **options)
     with pytest.raises(InputError, match="none of its values of patient_id"):
         sheet(tmp_path, "case_id\nZ\n", **options)
+
+
+def test_a_clinical_table_gives_reads_and_its_other_patients_do_not_matter(tmp_path):
+    clinical = tmp_path / "clinical.csv"
+    clinical.write_text("patient,label,tumor_bam,normal_bam\nP,MSS,t.bam,n.bam\nQ,eh\n,MSS\n")
+    (case,) = sheet(tmp_path, "patient,slide\nP,a.svs\n", clinical_table=clinical)
+    assert (case.tumor_bam, case.normal_bam) == (tmp_path / "t.bam", tmp_path / "n.bam")
+    for text, message in {
+        "patient\nQ\n": "row 3: label 'eh'",
+        "patient,tumor_bam\nP,u.bam\n": "another tumor_bam",
+        "case_id,patient\na,P\nb,P\n": "several cases but one tumor_bam",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            sheet(tmp_path, text, clinical_table=clinical)
 
 
 def test_faults_of_every_kind_come_together(tmp_path):
