@@ -9,6 +9,7 @@ from pathlib import Path
 _END_BYTES = 64 * 1024
 _SAMPLE_BYTES = 16 * 1024
 _SAMPLES = 16
+_PIXEL_PERIOD = 12  # bytes after which one colour repeats, at any usual depth
 _WHOLE_UP_TO_BYTES = 2 * 1024 * 1024
 
 
@@ -32,7 +33,8 @@ def fingerprint_file(path: Path) -> str:
     """Identify a file of any size in about a millisecond.
 
     It covers the size, both ends (where formats keep headers and indexes) and evenly spaced
-    samples. An edit that keeps the size and falls between the samples goes unseen.
+    samples. An edit that keeps the size and falls between the samples goes unseen. Samples that
+    are mostly of one colour, as in an uncompressed picture, say nothing, so that is read whole.
     """
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):  # opening a pipe could wait for ever
@@ -42,9 +44,11 @@ def fingerprint_file(path: Path) -> str:
         return sha256_file(path)
     spans = [(0, _END_BYTES), (size - _END_BYTES, _END_BYTES)]
     spans += [(size * (i + 1) // (_SAMPLES + 1), _SAMPLE_BYTES) for i in range(_SAMPLES)]
-    hashed = hashlib.sha256(str(size).encode())
+    hashed, featureless = hashlib.sha256(str(size).encode()), 0
     with path.open("rb", buffering=0) as file:
         for offset, length in spans:
             file.seek(offset)
-            hashed.update(file.read(length))
-    return hashed.hexdigest()
+            sample = file.read(length)
+            hashed.update(sample)
+            featureless += sample.startswith(sample[_PIXEL_PERIOD:])
+    return sha256_file(path) if 2 * featureless >= _SAMPLES else hashed.hexdigest()

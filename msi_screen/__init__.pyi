@@ -1,13 +1,13 @@
 from .confirmation import confirm as confirm
 from .confirmation import confirm_cases as confirm_cases
 from .demonstration.flow import demo as demo
+from .derived import write_tables as write_tables
 from .evaluation.command import evaluate as evaluate
 from .exports.export import export_run as export_run
 from .next_step import Action as Action
 from .orchestrator import run as run
 from .rehearsal import dry_run as dry_run
 from .review.server import ReviewServer as ReviewServer
-from .runs.tables import write_tables as write_tables
 from .runs.worklist import open_run as open_run
 from .segmentation import segment as segment
 from .settings import RunSettings as RunSettings

@@ -1,24 +1,25 @@
 """`run`: from slides and reads to the worklist, doing only the work that is not yet done."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msi_core.outcomes import Failed
 from msi_core.progress import Progress, silent
+from msi_core.runtime import Precision
+from msi_screen.derived import write_derived
+from msi_screen.inputs import Inputs
 from msi_screen.picking import pick_for_audit, pick_for_capacity
 from msi_screen.planning.plan import Plan
 from msi_screen.planning.stock import Stock
-from msi_screen.runs.tables import write_tables
 from msi_screen.runs.worklist import Results, Worklist
 from msi_screen.settings import RunSettings
-from msi_screen.summary.page import write_summary
 from msi_screen.triage import Triage
 from msi_screen.work.dispatch import Dispatcher
-from msi_screen.work.tasks import CompleteHeatmap, ScoreSlide
-from wsi_msi.margin import is_near_threshold
+from msi_screen.work.tasks import CompleteHeatmap, Drafted, ScoreSlide
+from wsi_msi.result import SlideResult
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class RunReport:
 
 
 def run(
-    inputs: Sequence[str | Path],
+    inputs: Inputs,
     out: str | Path,
     settings: RunSettings | None = None,
     *,
@@ -67,23 +68,18 @@ class _Run:
     def finish(self) -> RunReport:
         folder, manifest = self.plan.folder, self.plan.manifest
         folder.begin(manifest)
-        slides = self.slides.reuse(manifest.slide_keys, self.settings.max_attempts)
-        reads = self.reads.reuse(manifest.read_keys, self.settings.max_attempts)
-        if self.settings.precision == "float32":
-            slides += [name for name, s in self.results.slides.items() if s.result.is_approximate]
-        reused = sum(not stored.failed for stored in self.results.everything())
+        slides, reads = self.slides.reuse(manifest.slide_keys), self.reads.reuse(manifest.read_keys)
+        reused = self.slides.reused + self.reads.reused
         self._note_abandoned()
 
-        self._score("Scoring slides", slides)
+        for name, scored in self._score("Scoring slides", slides):
+            self.slides.receive(name, scored)
         for name, outcome in self.dispatcher.each("Calling reads", reads, self.plan.reads.task):
             self.reads.receive(name, outcome)
-        worklist = self._worklist()
-        if borderline := self._borderline_slides(worklist):
-            self._score("Rescoring cases near the threshold", borderline, exact=True)
-            worklist = self._worklist()
+        worklist = self._settle_borderline_cases(self._worklist())
         self._pick(worklist)
-        write_tables(worklist)
-        write_summary(worklist)
+        with folder.tables_lock():
+            write_derived(worklist)
         self._complete_heatmaps(worklist)
         self._note_unused_mpp()
         return RunReport(worklist, reused, self.notices)
@@ -111,23 +107,26 @@ class _Run:
                 f"(such as {stated[0]}). Only the sheet's mpp column overrules a file."
             )
 
-    def _score(self, stage: str, slide_ids: list[str], *, exact: bool = False) -> None:
+    def _score(
+        self, stage: str, slide_ids: list[str], precision: Precision | None = None
+    ) -> Iterator[tuple[str, Drafted[SlideResult] | Failed]]:
         def task_for(slide_id: str) -> ScoreSlide:
-            job = self.plan.slides.job(slide_id, "float32" if exact else None)
+            job = self.plan.slides.job(slide_id, precision)
             return ScoreSlide(job, pictures=self.settings.pictures == "always")
 
-        for slide_id, outcome in self.dispatcher.each(stage, slide_ids, task_for):
-            self.slides.receive(slide_id, outcome)
+        return self.dispatcher.each(stage, slide_ids, task_for)
 
-    def _borderline_slides(self, worklist: Worklist) -> list[str]:
-        """Those whose fast path could have moved their case across the threshold."""
-        borderline = []
-        for view in worklist.cases:
-            fast = [slide for slide in view.slides if slide.in_bag and slide.result.is_approximate]
-            paths = {slide.result.numeric_path or "" for slide in fast}
-            if view.bag and fast and is_near_threshold(view.bag.mean_logit, paths, self.plan.model):
-                borderline += [slide.entry.slide_id for slide in fast]
-        return borderline
+    def _settle_borderline_cases(self, worklist: Worklist) -> Worklist:
+        """A slide that fails here keeps its score, and its case stays undecided."""
+        slide_ids = [slide_id for view in worklist.cases for slide_id in view.borderline]
+        for name, outcome in self._score(
+            "Rescoring cases near the threshold", slide_ids, "float32"
+        ):
+            if isinstance(outcome, Failed):
+                self.notices.append(f"{name} could not be scored in float32: {outcome.reason}")
+            else:
+                self.slides.receive(name, outcome)
+        return self._worklist() if slide_ids else worklist
 
     def _pick(self, worklist: Worklist) -> None:
         settings = self.settings

@@ -3,7 +3,6 @@
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,9 @@ from msi_core.outcomes import Failed
 from msi_core.progress import Progress, silent
 from msi_core.runtime import Compute
 from msi_core.threads import usable_cores
+from msi_screen.inputs import Inputs
+from msi_screen.planning.assay import AssayPlan
 from msi_screen.planning.plan import Plan
-from msi_screen.runs.folder import Shelf
 from msi_screen.runs.records import Result
 from msi_screen.settings import RunSettings
 from msi_screen.work.dispatch import Dispatcher
@@ -37,6 +37,7 @@ class Estimate:
     core_seconds: float
     """For the slides: up to five are tried on a few tiles, and the rest are taken as alike."""
     disk_mb: float
+    notices: list[str]
 
     @property
     def seconds_here(self) -> float:
@@ -44,7 +45,7 @@ class Estimate:
 
 
 def dry_run(
-    inputs: Sequence[str | Path],
+    inputs: Inputs,
     out: str | Path,
     settings: RunSettings | None = None,
     *,
@@ -53,9 +54,9 @@ def dry_run(
     """Check what `run` would be given, and open every slide and read file that it would."""
     settings = (settings or RunSettings()).model_copy(update={"scheduler": None, "cluster": None})
     plan = Plan(inputs, Path(out), settings, progress)
-    manifest, folder = plan.manifest, plan.folder
-    slides = _undone(folder.slides, manifest.slide_keys)
-    pairs = _undone(folder.reads, manifest.read_keys)
+    manifest = plan.manifest
+    slides = _undone(plan.slides, manifest.slide_keys)
+    pairs = _undone(plan.reads, manifest.read_keys)
     faults = {name: plan.slides.sources[name].fault for name in slides}
     with closing(Dispatcher(settings, progress)) as dispatcher:
         present = [name for name in slides if not faults[name]]
@@ -78,11 +79,18 @@ def dry_run(
         skipped=manifest.skipped,
         core_seconds=seconds,
         disk_mb=megabytes,
+        notices=plan.notices,
     )
 
 
-def _undone(shelf: Shelf[Result], keys: dict[str, str]) -> list[str]:
-    return [n for n, key in keys.items() if not (stored := shelf.load(n, key)) or stored.failed]
+def _undone(plan: AssayPlan[Result], keys: dict[str, str]) -> list[str]:
+    """A failure that is no longer tried counts too, so that its cause is listed."""
+
+    def is_done(name: str) -> bool:
+        found = plan.shelf.find(name, keys[name])
+        return found is not None and not found[0].failed and plan.is_settled(found[0])
+
+    return [name for name in keys if not is_done(name)]
 
 
 @dataclass(frozen=True)

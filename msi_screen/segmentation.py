@@ -1,6 +1,5 @@
 """`segment`: tissue and marker masks, without scoring."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -13,7 +12,7 @@ from msi_core.outcomes import Failed
 from msi_core.progress import Progress, silent
 from msi_core.tables import write_table
 from msi_screen.cases import SlideEntry
-from msi_screen.inputs import gather_inputs
+from msi_screen.inputs import Inputs, gather_inputs
 from msi_screen.planning.slides import check_profiles
 from msi_screen.settings import RunSettings
 from msi_screen.work.dispatch import Dispatcher
@@ -35,7 +34,7 @@ class MaskRow:
 
 
 def segment(
-    inputs: Sequence[str | Path],
+    inputs: Inputs,
     out: str | Path,
     settings: RunSettings | None = None,
     *,

@@ -81,12 +81,14 @@ class Examiner:
         stain = judge_stain(overview.rgb, mask)
 
         sample = Sample()
-        refusal = None if stain.is_he else NotAssessable(Cause.NOT_HE, stain.reason)
-        refusal = self._too_coarse(slide) or refusal
-        if marker_mm2 > max(tissue_mm2, self.rules.floor_mm2):  # ink may hide more
+        refusal = self._too_coarse(slide)
+        # Ink may hide more, and tints what little is left. A dark field only looks like ink.
+        if marker_mm2 > max(tissue_mm2, self.rules.floor_mm2) and not stain.dark_field:
             refusal = refusal or self._too_little(
                 slide, tissue_mm2, "tissue free of ink", marker_mm2
             )
+        if not stain.is_he:
+            refusal = refusal or NotAssessable(Cause.NOT_HE, stain.reason)
         refusal = refusal or self._too_little(slide, tissue_mm2, "tissue")
         if not refusal:
             sample = draw_sample(slide, plan, self.preprocessing, self.rules.size, work)
@@ -103,7 +105,9 @@ class Examiner:
         if refusal:
             notes.insert(0, refusal.reason)
             sample = Sample(dropped=sample.dropped)
+            unscored = stain.doubtful or refusal.code not in (Cause.NOT_HE, Cause.BLANK)
         else:
+            unscored = lost_share > MOST_LOST_UNREMARKED
             notes += self._remarks(slide, usable_mm2, lost_share, faded=stain.faded)
         scanned = slide.header.scanned or Level0Box(0, 0, *slide.size)
         result = SlideResult(
@@ -115,9 +119,7 @@ class Examiner:
             tiles=len(sample.results),
             unsampled=len(plan.coords) - sample.examined,
             dropped={drop.value: plan.dropped[drop] + lost[drop] for drop in Drop},
-            tissue_unscored=refusal.code not in (Cause.NOT_HE, Cause.BLANK)
-            if refusal
-            else lost_share > MOST_LOST_UNREMARKED,
+            tissue_unscored=unscored,
             traits=_median_traits(sample),
             size=slide.size,
             origin=(int(scanned.x), int(scanned.y)),

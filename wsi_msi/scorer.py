@@ -4,6 +4,7 @@ import copy
 import functools
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -45,7 +46,7 @@ class Scorer:
 
     def check(self, path: Path, hints: SlideHints) -> None:
         """Raise `InputError` if the slide cannot be opened."""
-        with self._examiner.open(path, hints):
+        with suppress(NotColourError), self._examiner.open(path, hints):
             pass
 
     def with_bag_size(self, size: int) -> Self:

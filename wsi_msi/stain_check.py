@@ -16,6 +16,7 @@ FADED_BELOW_DENSITY = 0.12
 _IMAGE_SAMPLES, _TISSUE_SAMPLES = 15_000, 4_000
 _LEAST_TISSUE_PIXELS = 30
 _USUAL_GLASS = 245.0
+_SURE_BELOW_LOG_ODDS = -3.0  # twenty to one
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class StainJudgement:
     is_he: bool
     faded: bool
     reason: str
+    dark_field: bool = False
+    doubtful: bool = False
+    """It is refused, but may be an unusual H&E, so its case cannot be called low risk."""
 
 
 def judge_stain(rgb: Rgb, mask: NDArray[np.uint8]) -> StainJudgement:
@@ -33,12 +37,16 @@ def judge_stain(rgb: Rgb, mask: NDArray[np.uint8]) -> StainJudgement:
     A bright slide without tissue gives no evidence against H&E: refuse it for its lack of tissue.
     """
     if _is_dark_field(_sample(rgb).reshape(-1, 3)):
-        return _not_he("the image is dark-field, as in fluorescence")
+        return _not_he("not H&E: the image is dark-field, as in fluorescence", dark_field=True)
     density = tissue_density(rgb, mask)
     if len(density) < _LEAST_TISSUE_PIXELS:
         return StainJudgement(is_he=True, faded=False, reason="")
-    if not shipped_model().is_he(colour_features(density)):
-        return _not_he("its colours are those of IHC, a special stain or a greyscale scan")
+    model, features = shipped_model(), colour_features(density)
+    if not model.is_he(features):
+        doubtful = model.log_odds(features) > _SURE_BELOW_LOG_ODDS
+        verdict = "probably not H&E" if doubtful else "not H&E"
+        evidence = "its colours are those of IHC, a special stain or a greyscale scan"
+        return _not_he(f"{verdict}: {evidence}", doubtful=doubtful)
     if np.percentile(density[:, 1], 75) < FADED_BELOW_DENSITY:
         return StainJudgement(is_he=True, faded=True, reason="the stain is faded")
     return StainJudgement(is_he=True, faded=False, reason="")
@@ -56,8 +64,8 @@ def tissue_density(rgb: Rgb, mask: NDArray[np.uint8]) -> Floats:
     return np.asarray(np.log((glass + 1) / (tissue + np.float32(1))), np.float32)
 
 
-def _not_he(evidence: str) -> StainJudgement:
-    return StainJudgement(is_he=False, faded=False, reason=f"the stain is not H&E: {evidence}")
+def _not_he(finding: str, **more: bool) -> StainJudgement:
+    return StainJudgement(is_he=False, faded=False, reason=f"the stain is {finding}", **more)
 
 
 def _sample(image: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -35,9 +35,9 @@ def print_report(report: "RunReport", out: Path) -> None:
         if slide.result.reason
     ]
     problems += [
-        (f"reads of {view.case.case_id}", view.reads.call, view.reads.reason)
+        (f"reads of {view.case.case_id}", view.reads.call, view.reads_fault)
         for view in cases
-        if view.reads and view.reads.call in ("failed", "not_assessable")
+        if view.reads and view.reads_fault
     ]
     problems.sort(key=lambda row: ("failed", "not_assessable", "scored").index(str(row[1])))
     _print_top(("input", "status", "reason"), problems)
@@ -57,6 +57,8 @@ def print_estimate(estimate: "Estimate") -> None:
     """What a dry run found."""
     _print_top(("input that would fail", "reason"), list(estimate.faults.items()))
     _print_top(("skipped file", "reason"), list(estimate.skipped.items()))
+    for notice in estimate.notices:
+        console.print(notice, style="yellow")
     console.print(
         f"Cases: {estimate.cases:,}. Slides to score: {estimate.slides_to_score:,}. "
         f"Read pairs to call: {estimate.pairs_to_call:,}. Already done: {estimate.reused:,}."

@@ -60,6 +60,8 @@ def export_run(
         triages: Only the cases with one of these triages. By default, all.
         cropped: False for images that QuPath imported with `--no-crop`.
     """
+    if form not in list(Format):
+        raise InputError(f"'{form}' is not a format; use one of: {', '.join(Format)}")
     folder, form = Path(out), Format(form)
     atomic.require_writable(folder)
     if folder.resolve() == Path(run).resolve():

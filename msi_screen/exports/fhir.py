@@ -10,7 +10,6 @@ from typing import Any
 from msi_core.fingerprint import digest
 from msi_core.resources import VERSION
 from msi_screen.exports import explanation
-from msi_screen.next_step import ADVICE
 from msi_screen.runs.views import CaseView
 from ngs_msi.result import ReadResult
 
@@ -92,7 +91,7 @@ def _screen(view: CaseView, ids: Ids) -> Json:
         "component": [
             {
                 "code": _concept(LOCAL, "next-step", "Next step"),
-                "valueCodeableConcept": _concept(LOCAL, view.next_step, ADVICE[view.next_step]),
+                "valueCodeableConcept": _concept(LOCAL, view.next_step, explanation.advice(view)),
             },
             *_figures(
                 {("threshold", "Threshold for flagging"): point.threshold if point else None}

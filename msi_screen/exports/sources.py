@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msi_core.errors import InputError, MsiError, describe
+from msi_screen.runs.folder import Shelf
+from msi_screen.runs.records import Result, Stored
 from msi_screen.runs.views import SlideView
 from msi_screen.runs.worklist import Worklist
 from ngs_msi.result import LENGTHS_PLOT, READS_PLOT
@@ -31,14 +33,25 @@ class StaleResultError(MsiError):
 
 def slide_folder(worklist: Worklist, slide: SlideView) -> Path:
     """Where the files of this very result lie. A later run may have put another in its place."""
-    shelf, slide_id = worklist.folder.slides, slide.entry.slide_id
-    on_disk = slide.stored and shelf.load(slide_id, slide.stored.key)
+    return _checked_folder(worklist.folder.slides, slide.entry.slide_id, slide.stored, "slide")
+
+
+def reads_folder(worklist: Worklist, case_id: str) -> Path:
+    """The same for a case's sequencing call."""
+    call = worklist.results.reads.get(case_id)
+    return _checked_folder(worklist.folder.reads, case_id, call, "case")
+
+
+def _checked_folder(
+    shelf: Shelf[Result], name: str, result: Stored[Result] | None, kind: str
+) -> Path:
+    on_disk = result and shelf.load(name, result.key)
     if on_disk is None:
-        raise StaleResultError(f"the result of slide {slide_id} has been replaced or removed")
-    folder = shelf.folder(slide_id)
+        raise StaleResultError(f"the result of {kind} {name} has been replaced or removed")
+    folder = shelf.folder(name)
     for file in folder.iterdir():
         if file.name in on_disk.files and file.stat().st_size != on_disk.files[file.name]:
-            raise MsiError(f"{file} is damaged; run again, which scores that slide anew")
+            raise MsiError(f"{file} is damaged; run again, which makes that result anew")
     return folder
 
 
@@ -83,7 +96,7 @@ def read_pictures(worklist: Worklist, case_id: str) -> dict[str, bytes]:
     """Those of READ_PICTURES that there are. A pair that was refused has none."""
     if case_id not in worklist.results.reads:
         return {}
-    return _read_present(worklist.folder.reads.folder(case_id), READ_PICTURES)
+    return _read_present(reads_folder(worklist, case_id), READ_PICTURES)
 
 
 def _read_present(folder: Path, names: dict[str, str]) -> dict[str, bytes]:

@@ -9,7 +9,8 @@ from msi_core.errors import describe
 from msi_core.progress import Progress
 from msi_core.threads import map_in_order
 from msi_screen.runs.folder import Shelf
-from msi_screen.runs.records import Provenance, Result
+from msi_screen.runs.records import Provenance, Result, Stored
+from msi_screen.settings import RunSettings
 
 _FINGERPRINT_THREADS = 8  # they wait on the disk, or on the network
 _FINGERPRINT_CHUNK = 64
@@ -27,6 +28,7 @@ class AssayPlan(ABC, Generic[Result]):
     """One assay's inputs, each by its ID."""
 
     shelf: Shelf[Result]
+    settings: RunSettings
     sources: dict[str, Source]
 
     @abstractmethod
@@ -38,6 +40,14 @@ class AssayPlan(ABC, Generic[Result]):
 
     @abstractmethod
     def failure(self, reason: str) -> Result: ...
+
+    def input_names(self, name: str) -> tuple[str, ...]:
+        """What a result is to remember of its files' names."""
+        return ()
+
+    def is_settled(self, stored: Stored[Result]) -> bool:
+        """Whether a result with the right key needs no more work."""
+        return not stored.failed or stored.attempts >= self.settings.max_attempts
 
     def keys(self) -> dict[str, str]:
         return {name: self.provenance(name).key for name in self.sources}

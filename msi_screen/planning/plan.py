@@ -1,6 +1,5 @@
 """Checks a request, and refuses a bad one before anything is written."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from msi_core.atomic import require_writable
@@ -8,7 +7,7 @@ from msi_core.bundle import open_bundle
 from msi_core.errors import InputError
 from msi_core.progress import Progress
 from msi_core.runtime import count_gpus
-from msi_screen.inputs import gather_inputs
+from msi_screen.inputs import Inputs, gather_inputs, input_paths
 from msi_screen.planning.reads import ReadPlan
 from msi_screen.planning.slides import SlidePlan
 from msi_screen.runs.folder import DERIVED, RunFolder
@@ -21,14 +20,15 @@ class Plan:
     """A request that has been found sound."""
 
     def __init__(
-        self, inputs: Sequence[str | Path], out: Path, settings: RunSettings, progress: Progress
+        self, inputs: Inputs, out: Path, settings: RunSettings, progress: Progress
     ) -> None:
         self.folder = RunFolder(out)
         self.settings = settings
         self.notices: list[str] = []
         require_writable(self.folder.path)
-        earlier = self.folder.earlier_run()
-        for path in map(Path, inputs):
+        earlier_ids = self.folder.earlier_case_ids()
+        paths = input_paths(inputs)
+        for path in paths:
             if path.name in DERIVED and path.resolve().parent == out.resolve():
                 raise InputError(f"a run would replace {path}; copy it out of the run folder first")
         bundle = open_bundle(settings.model, "slide")
@@ -37,14 +37,14 @@ class Plan:
         if settings.device == "cuda" and not (settings.scheduler or settings.cluster):
             count_gpus(settings.device)
 
-        found = gather_inputs(inputs, settings, out)
-        if left_out := {c.case_id for c in earlier.cases} - {c.case_id for c in found.cases}:
+        found = gather_inputs(paths, settings, out)
+        if left_out := earlier_ids - {case.case_id for case in found.cases}:
             self.notices.append(
                 f"Cases of the last run that are not in this input: {len(left_out):,}. Their "
                 "results and decisions are kept, and return when they are named again."
             )
         self.reads = ReadPlan(found.cases, settings, self.folder, progress)
-        if kept := self.reads.keep_archived(earlier):
+        if kept := len(self.reads.archived):
             self.notices.append(f"Calls kept though their read files are gone: {kept:,}.")
         self.slides = SlidePlan(found.cases, bundle, segmenter, settings, self.folder, progress)
         self.manifest = Manifest(

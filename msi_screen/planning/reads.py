@@ -8,11 +8,12 @@ from msi_core.fingerprint import digest, fingerprint_file, sha256_file
 from msi_core.progress import Progress
 from msi_screen.cases import Case
 from msi_screen.planning.assay import AssayPlan, Source
-from msi_screen.runs.folder import EarlierCase, EarlierRun, RunFolder
+from msi_screen.runs.folder import RunFolder
 from msi_screen.runs.records import Provenance
 from msi_screen.settings import RunSettings
 from msi_screen.work.tasks import CallReads, ModelRef
 from ngs_msi.result import ReadResult
+from ngs_msi.settings import RULES_VERSION
 
 _INDEX_SUFFIXES = (".bai", ".csi", ".crai")
 
@@ -25,28 +26,35 @@ class ReadPlan(AssayPlan[ReadResult]):
     ) -> None:
         self.cases = {case.case_id: case for case in cases if case.tumor_bam}
         self.shelf = folder.reads
-        self._settings = settings
+        self.settings = settings
         if self.cases:
             self._check_method()
         self.sources = self.find_sources("Checking reads", self.cases, progress)
+        gone = [name for name, source in self.sources.items() if not source.fingerprint]
+        self.archived = {name: found for name in gone if (found := self._find_archived(name))}
+        self.sources |= {name: Source(found.fingerprint) for name, found in self.archived.items()}
 
     def fingerprint(self, name: str) -> str:
         """With the indexes, so that making a missing one counts as a change."""
-        case, parts = self.cases[name], []
-        for path in filter(None, (case.tumor_bam, case.normal_bam)):
+        parts = []
+        for path in self._files(name):
             names = [stem + suffix for stem in (path.name, path.stem) for suffix in _INDEX_SUFFIXES]
             indexes = filter(Path.is_file, map(path.with_name, names))
             parts.append([fingerprint_file(file) for file in (path, *indexes)])
         return digest(parts)
 
     def provenance(self, name: str) -> Provenance:
-        return self._provenance(name, self.sources[name].fingerprint)
+        fingerprint = self.sources[name].fingerprint
+        return self.archived.get(name) or self._provenance(name, fingerprint, RULES_VERSION)
+
+    def input_names(self, name: str) -> tuple[str, ...]:
+        return tuple(path.name for path in self._files(name))
 
     def failure(self, reason: str) -> ReadResult:
         return ReadResult(call="failed", reason=reason)
 
     def task(self, name: str) -> CallReads:
-        case, settings = self.cases[name], self._settings
+        case, settings = self.cases[name], self.settings
         assert case.tumor_bam and settings.loci
         return CallReads(
             tumor=case.tumor_bam,
@@ -60,41 +68,38 @@ class ReadPlan(AssayPlan[ReadResult]):
             scratch=self.shelf.scratch,
         )
 
-    def keep_archived(self, earlier: EarlierRun) -> int:
-        """Read files are large, and get moved away once called. That must not undo the call."""
-        kept = {
-            before.case_id: Source(fingerprint)
-            for before in earlier.cases
-            if (key := earlier.read_keys.get(before.case_id))
-            if (fingerprint := self._archived_fingerprint(before, key))
-        }
-        self.sources |= kept
-        return len(kept)
+    def _find_archived(self, name: str) -> Provenance | None:
+        """That of the latest call on files of these names, if the settings still match it.
 
-    def _archived_fingerprint(self, before: EarlierCase, key: str) -> str | None:
-        """That of files which have gone, if all else is as it was when they were called."""
-        name = before.case_id
-        if name not in self.cases or self.sources[name].fingerprint:
-            return None
-        case, stored = self.cases[name], self.shelf.load(name, key)
-        files = [file and str(file) for file in (case.tumor_bam, case.normal_bam)]
-        if not stored or stored.failed or files != [before.tumor_bam, before.normal_bam]:
-            return None
-        return stored.fingerprint if self._provenance(name, stored.fingerprint).key == key else None
+        Read files are large, and get moved away once called. Neither that nor an upgrade, after
+        which they cannot be called again, may undo the call.
+        """
+        for stored in self.shelf.every_result(name):
+            if stored.failed or stored.input_names != self.input_names(name):
+                continue
+            for rules in range(1, RULES_VERSION + 1):
+                provenance = self._provenance(name, stored.fingerprint, rules)
+                if provenance.key == stored.key:
+                    return provenance
+        return None
 
-    def _provenance(self, name: str, fingerprint: str | None) -> Provenance:
+    def _provenance(self, name: str, fingerprint: str | None, rules: int) -> Provenance:
+        own = {"rules": rules, "tumor_percent": self.cases[name].tumor_percent}
         return Provenance(
             fingerprint=fingerprint,
             weights=(self._model.checksum,),
-            settings=self._method | {"tumor_percent": self.cases[name].tumor_percent},
+            settings=self._method | own,
             bundle_checksum=self._model.checksum,
         )
+
+    def _files(self, name: str) -> list[Path]:
+        return list(filter(None, (self.cases[name].tumor_bam, self.cases[name].normal_bam)))
 
     def _check_method(self) -> None:
         from ngs_msi.loci import read_loci
         from ngs_msi.weights import find_model
 
-        settings = self._settings
+        settings = self.settings
         if settings.loci is None:
             raise InputError(
                 f"{len(self.cases)} of the cases have reads; name the panel's microsatellites "

@@ -10,7 +10,7 @@ from msi_core.runtime import Precision
 from msi_screen.cases import Case
 from msi_screen.planning.assay import AssayPlan
 from msi_screen.runs.folder import RunFolder
-from msi_screen.runs.records import Provenance
+from msi_screen.runs.records import Provenance, Stored
 from msi_screen.settings import RunSettings
 from msi_screen.work.tasks import ModelRef, SlideJob
 from wsi_msi.identity import fingerprint_slide
@@ -33,7 +33,7 @@ class SlidePlan(AssayPlan[SlideResult]):
     ) -> None:
         self.entries = {slide.slide_id: slide for case in cases for slide in case.slides}
         self.shelf = folder.slides
-        self._settings = settings
+        self.settings = settings
         self._models = ModelRef.of(bundle), ModelRef.of(segmenter)
         self._weights = (bundle.weights_checksum, segmenter.checksum)
         method = bundle.spec(SlideModel).model_dump(mode="json", include={"preprocessing", "bag"})
@@ -47,6 +47,10 @@ class SlidePlan(AssayPlan[SlideResult]):
     def provenance(self, name: str) -> Provenance:
         return self._provenance(name, with_mpp=name not in self._state_their_mpp)
 
+    def is_settled(self, stored: Stored[SlideResult]) -> bool:
+        too_rough = self.settings.precision == "float32" and stored.result.is_approximate
+        return super().is_settled(stored) and not too_rough
+
     def failure(self, reason: str) -> SlideResult:
         return SlideResult(status="failed", reason=reason)
 
@@ -54,21 +58,21 @@ class SlidePlan(AssayPlan[SlideResult]):
         slide = self.entries[name]
         return SlideJob(
             slide.path,
-            self._settings.hints_for(slide),
+            self.settings.hints_for(slide),
             *self._models,
-            precision or self._settings.precision,
+            precision or self.settings.precision,
             self.shelf.scratch,
         )
 
     def _was_scored_without_mpp(self, name: str) -> bool:
         """If so, it states its own pixel size, and `--mpp` is no reason to score it again."""
-        if self._settings.mpp is None or self.entries[name].is_tile_folder:
+        if self.settings.mpp is None or self.entries[name].is_tile_folder:
             return False
         stored = self.shelf.load(name, self._provenance(name, with_mpp=False).key)
         return stored is not None and not stored.failed
 
     def _provenance(self, name: str, *, with_mpp: bool) -> Provenance:
-        hints = self._settings.hints_for(self.entries[name]).model_dump(exclude={"icc_profiles"})
+        hints = self.settings.hints_for(self.entries[name]).model_dump(exclude={"icc_profiles"})
         if not with_mpp:
             hints["fallback_mpp"] = None
         return Provenance(

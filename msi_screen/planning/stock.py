@@ -17,10 +17,11 @@ class Stock(Generic[Result]):
 
     plan: AssayPlan[Result]
     results: dict[str, Stored[Result]]
+    reused: int = 0
     abandoned: int = 0
     """Inputs that have failed too often to be tried again."""
 
-    def reuse(self, keys: dict[str, str], max_attempts: int) -> list[str]:
+    def reuse(self, keys: dict[str, str]) -> list[str]:
         """Reuse what can be, and return the IDs that need a worker."""
         wanted = []
         for name, key in keys.items():
@@ -30,10 +31,12 @@ class Stock(Generic[Result]):
             if source.fingerprint is None:
                 if stored is None or stored.result.reason != source.fault:
                     self._store(name, Failed(source.fault))
-            elif stored is None or (stored.failed and stored.attempts < max_attempts):
+            elif stored is None or not self.plan.is_settled(stored):
                 wanted.append(name)
             elif stored.failed:
                 self.abandoned += 1
+            else:
+                self.reused += 1
         return wanted
 
     def receive(self, name: str, outcome: Drafted[Result] | Failed) -> None:
@@ -58,6 +61,7 @@ class Stock(Generic[Result]):
             "id": name,
             "key": provenance.key,
             "fingerprint": provenance.fingerprint,
+            "input_names": self.plan.input_names(name),
             "attempts": earlier.attempts + 1 if earlier and earlier.failed else 1,
             "result": result,
         }

@@ -5,12 +5,13 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from msi_core.errors import InputError, MsiError, describe
 from msi_core.progress import Progress, silent
+from msi_screen.derived import write_derived
 from msi_screen.exports.score_chart import ScoreChart
 from msi_screen.exports.sources import StaleResultError
 from msi_screen.next_step import Action
@@ -18,10 +19,8 @@ from msi_screen.review.listing import Listing
 from msi_screen.review.rereading import Reading, Stamp, file_stamp, read_run
 from msi_screen.runs.folder import CASES_TABLE, LEDGER, MANIFEST, RunFolder
 from msi_screen.runs.ledger import Decision
-from msi_screen.runs.tables import write_tables
 from msi_screen.runs.views import CaseView
 from msi_screen.runs.worklist import Worklist
-from msi_screen.summary.page import write_summary
 
 _log = logging.getLogger(__name__)
 
@@ -131,15 +130,15 @@ class LiveRun:
     def catch_up(self) -> None:
         """Take in what is new, then write every decision since the last time in one go."""
         try:
-            if self._tables_due:
-                with self.folder.tables_lock():
-                    pass  # if the run is writing them, wait and see them
-            self._take_in_results()
-            with self._lock:
-                self._take_in_ledger()
-            # A run with no tables yet will write them itself, with the decisions in them.
-            if self._tables_due and (self._glance.has_tables or not self._glance.busy):
-                self._write_tables()
+            due = self._tables_due
+            # Read under the lock too, or a run's newer tables could be written over.
+            with self.folder.tables_lock() if due else nullcontext():
+                self._take_in_results()
+                with self._lock:
+                    self._take_in_ledger()
+                # A run with no tables yet will write them itself, with the decisions in them.
+                if due and (self._glance.has_tables or not self._glance.busy):
+                    self._write_tables()
             self.trouble = ""
         except (MsiError, OSError) as error:
             if self.trouble != describe(error):
@@ -189,9 +188,7 @@ class LiveRun:
     def _write_tables(self) -> None:
         self._tables_due = False  # first, so that a decision made meanwhile is not forgotten
         try:
-            write_tables(self.snapshot.worklist)
-            with self.folder.tables_lock():
-                write_summary(self.snapshot.worklist)
+            write_derived(self.snapshot.worklist)
         except BaseException:
             self._tables_due = True
             raise

@@ -176,7 +176,7 @@ def stored_picture(now: Now, slide: OneSlide, name: str) -> Response:
 def reads_evidence(now: Now, view: Case, name: str) -> Response:
     if view.reads is None or name not in EVIDENCE_FILES:
         raise NotFoundError(f"case {view.case.case_id} has no {name}")
-    file = now.worklist.folder.reads.folder(view.case.case_id) / name
+    file = sources.reads_folder(now.worklist, view.case.case_id) / name
     return Response(file.read_bytes(), media_type=mimetypes.guess_type(name)[0])
 
 

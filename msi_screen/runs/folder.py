@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, NamedTuple
+from typing import Generic
 
 import filelock
 from pydantic import BaseModel, ValidationError
@@ -53,17 +53,30 @@ class Shelf(Generic[Result]):
         """The stored result, if it is there and was made from what `key` stands for."""
         return self._read(self._place(identifier), identifier, key)
 
-    def reuse(self, identifier: str, key: str) -> Stored[Result] | None:
-        """Like `load`, but its files must be whole, and it may come back from the history."""
+    def find(self, identifier: str, key: str) -> tuple[Stored[Result], Path | None] | None:
+        """Like `load`, but its files must be whole. With its folder, if that is in the history."""
         if stored := self._whole(self._place(identifier), identifier, key):
-            return stored
+            return stored, None
         earlier = (self.history / file_name_for(identifier)).glob(f"{key[:_KEY_IN_NAME]}-*")
         for folder in sorted(earlier):
             stored = self._whole(folder, identifier, key)
             if stored and not stored.failed:
-                self._publish(folder, identifier)
-                return stored
+                return stored, folder
         return None
+
+    def reuse(self, identifier: str, key: str) -> Stored[Result] | None:
+        """Like `find`, and what is found in the history comes back from it."""
+        stored, in_history = self.find(identifier, key) or (None, None)
+        if in_history:
+            self._publish(in_history, identifier)
+        return stored
+
+    def every_result(self, identifier: str) -> list[Stored[Result]]:
+        """The stored result and those of the history, latest first."""
+        folders = [self.folder(identifier), *(self.history / file_name_for(identifier)).glob("*")]
+        found = {folder: stored for folder in folders if (stored := self._read(folder))}
+        by_age = sorted(found, key=lambda folder: -(folder / _RESULT).stat().st_mtime_ns)
+        return [found[folder] for folder in by_age]
 
     def store(
         self, stored: Stored[Result], provenance: Provenance, draft: Path | None
@@ -129,7 +142,7 @@ class RunFolder:
         try:
             manifest = Manifest.model_validate_json(file.read_bytes())
         except ValidationError as error:
-            self.earlier_run()  # which names a newer version, if that is the cause
+            self.earlier_case_ids()  # which names a newer version, if that is the cause
             raise InputError(
                 f"{file} is damaged; run again, which keeps every result and decision"
             ) from error
@@ -147,22 +160,21 @@ class RunFolder:
     def write_manifest(self, manifest: Manifest) -> None:
         atomic.write_text(self.path / MANIFEST, manifest.model_dump_json())
 
-    def earlier_run(self) -> "EarlierRun":
-        """What the run before was asked, if any. Refuses a folder that is not ours to write in."""
+    def earlier_case_ids(self) -> set[str]:
+        """The cases of the run before, if any. Refuses a folder that is not ours to write in."""
         try:
-            content = json.loads((self.path / MANIFEST).read_bytes(), object_hook=_slim_case)
-            earlier = EarlierRun.model_validate(content)
+            earlier = _Outline.model_validate_json((self.path / MANIFEST).read_bytes())
         except (FileNotFoundError, ValueError):
             ours = (MANIFEST, *DERIVED, "slides", "reads", "history")
             taken = [name for name in ours if (self.path / name).exists()]
             # A stored result shows that the folder is ours, and only its manifest is lost.
-            if taken and not any(self.path.glob(f"slides/*/{_RESULT}")):
+            if taken and not any(self.path.glob(f"*/*/{_RESULT}")):
                 raise InputError(
                     f"{self.path} holds {taken[0]} but is not a run folder; name a new folder"
                 ) from None
-            return EarlierRun(format_version=FORMAT_VERSION)
+            return set()
         self._require_known(earlier.format_version)
-        return earlier
+        return {case.case_id for case in earlier.cases}
 
     def _require_known(self, format_version: int) -> None:
         if format_version > FORMAT_VERSION:
@@ -198,20 +210,12 @@ class RunFolder:
         return filelock.FileLock(self.path / ".tables.lock")
 
 
-class EarlierCase(NamedTuple):
-    case_id: str
-    tumor_bam: str | None
-    normal_bam: str | None
-
-
-def _slim_case(values: dict[str, Any]) -> object:
-    """Drops the rest of each case as it is parsed, or an archive's would all be held at once."""
-    return tuple(map(values.get, EarlierCase._fields)) if "patient_id" in values else values
-
-
-class EarlierRun(BaseModel):
+class _Outline(BaseModel):
     """The part of `run.json` that the next run needs, and that every version has."""
 
+    @dataclass(slots=True)
+    class Case:
+        case_id: str
+
     format_version: int
-    cases: tuple[EarlierCase, ...] = ()
-    read_keys: dict[str, str] = {}
+    cases: list[Case] = []

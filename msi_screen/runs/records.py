@@ -67,6 +67,8 @@ class Stored(Record, Generic[Result]):
     id: str
     key: str
     fingerprint: str | None
+    input_names: tuple[str, ...] = ()
+    """For reads, by which the call is found again once the files have been moved away."""
     attempts: int = 1
     whole_heatmap: bool = False
     files: dict[str, int] = Field(default_factory=dict)

@@ -22,28 +22,26 @@ CASE_COLUMNS = (
 )
 
 
-def write_tables(worklist: Worklist) -> None:
-    """Write the tables, with every decision that has been made up to now."""
+def write_csv_files(worklist: Worklist) -> None:
+    """Write the tables, and remove those that would have no row."""
     folder, cases = worklist.folder, worklist.cases
-    with folder.tables_lock():
-        worklist.read_ledger()
-        carried = list(dict.fromkeys(name for view in cases for name in view.case.carried))
+    carried = list(dict.fromkeys(name for view in cases for name in view.case.carried))
 
-        def write(name: str, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-            extra = [_carried_name(column) for column in carried]
-            write_table(folder.path / name, [*columns, *extra], rows)
+    def write(name: str, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+        extra = [_carried_name(column) for column in carried]
+        write_table(folder.path / name, [*columns, *extra], rows)
 
-        write(CASES_TABLE, CASE_COLUMNS, map(case_row, cases))
-        slide_rows = (slide_row(view, slide) for view in cases for slide in view.slides)
-        write(SLIDES_TABLE, SLIDE_COLUMNS, slide_rows)
-        calls = [ngs_row(view.case.case_id, view.reads) for view in cases if view.reads]
-        skipped = [{"file": f, "reason": why} for f, why in worklist.manifest.skipped.items()]
-        optional = ((NGS_TABLE, NGS_COLUMNS, calls), (SKIPPED_TABLE, ("file", "reason"), skipped))
-        for name, columns, rows in optional:
-            if rows:
-                write_table(folder.path / name, columns, rows)
-            else:
-                (folder.path / name).unlink(missing_ok=True)
+    write(CASES_TABLE, CASE_COLUMNS, map(case_row, cases))
+    slide_rows = (slide_row(view, slide) for view in cases for slide in view.slides)
+    write(SLIDES_TABLE, SLIDE_COLUMNS, slide_rows)
+    calls = [ngs_row(view.case.case_id, view.reads) for view in cases if view.reads]
+    skipped = [{"file": f, "reason": why} for f, why in worklist.manifest.skipped.items()]
+    optional = ((NGS_TABLE, NGS_COLUMNS, calls), (SKIPPED_TABLE, ("file", "reason"), skipped))
+    for name, columns, rows in optional:
+        if rows:
+            write_table(folder.path / name, columns, rows)
+        else:
+            (folder.path / name).unlink(missing_ok=True)
 
 
 def case_row(view: CaseView) -> dict[str, object]:

@@ -16,7 +16,8 @@ from msi_screen.runs.ledger import Decision, Pick
 from msi_screen.runs.records import ModelCopy, Stored
 from msi_screen.triage import SlideFindings, Triage, triage
 from ngs_msi.result import ReadResult
-from wsi_msi.result import SlideResult
+from wsi_msi.margin import is_near_threshold
+from wsi_msi.result import Cause, SlideResult
 
 _PENDING = SlideResult(status="failed", reason="not scored yet: the run has not finished")
 
@@ -53,6 +54,8 @@ class CaseView:
     triage: Triage
     triage_reason: str
     has_gaps: bool
+    borderline: tuple[str, ...]
+    """The slides whose fast path may have moved the case across the threshold."""
     reads: ReadResult | None
     model: ModelCopy
     rationed: bool
@@ -76,8 +79,9 @@ class CaseView:
 
     @property
     def is_waiting(self) -> bool:
-        """The run has yet to reach some of its slides or its reads."""
-        return self.reads_pending or any(slide.stored is None for slide in self.slides)
+        """The run has yet to reach some of its slides or its reads, or to rescore them."""
+        unscored = any(slide.stored is None for slide in self.slides)
+        return unscored or self.reads_pending or bool(self.borderline)
 
     @property
     def best_slide(self) -> SlideView | None:
@@ -167,10 +171,14 @@ def view_case(
     counted = [slide for slide in slides if slide.in_bag]
     bags = [bag for slide in counted if (bag := slide.result.bag)]
     pooled, point = merge(bags) if bags else None, model.spec.operating_point
+    borderline = _borderline(counted, pooled, model)
+    gaps = [gap for slide in slides if (gap := _gap(slide, any_scored=bool(bags)))]
+    if borderline:
+        gaps.append("it is near the threshold, and has yet to be scored in float32")
     findings = SlideFindings(
         score=model.spec.calibration.score(pooled.mean_logit) if pooled else None,
         threshold=point.threshold if point else None,
-        gaps=tuple(gap for slide in slides if (gap := _gap(slide, any_scored=bool(bags)))),
+        gaps=tuple(gaps),
         strange=tuple(why for slide in counted if (why := _strangeness(slide, model))),
         outside_population=_outside_population(
             model.spec.population.min_gleason,
@@ -179,6 +187,8 @@ def view_case(
         ),
     )
     verdict, reason = triage(findings)
+    if bags:
+        reason = "; ".join([reason, *filter(None, map(_other_stain, slides))])
     synthetic_slides = any(model.synthetic or slide.result.synthetic for slide in slides)
     return CaseView(
         case=case,
@@ -188,6 +198,7 @@ def view_case(
         triage=verdict,
         triage_reason=reason,
         has_gaps=bool(findings.gaps),
+        borderline=borderline,
         reads=reads,
         model=model,
         rationed=rationed,
@@ -203,12 +214,30 @@ def _view_slides(
         if record is None or record.result.bag is None:
             slides.append(SlideView(entry, record, score=None, in_bag=False))
             continue
-        in_bag = not entry.benign and record.fingerprint not in scans_in_bag
+        # A fingerprint only samples a file, so a copy must also have as much tissue.
+        scan = (record.fingerprint, record.result.tissue_mm2)
+        in_bag = not entry.benign and scan not in scans_in_bag
         if in_bag:
-            scans_in_bag.add(record.fingerprint)
+            scans_in_bag.add(scan)
         score = model.spec.calibration.score(record.result.bag.mean_logit)
         slides.append(SlideView(entry, record, score, in_bag))
     return tuple(slides)
+
+
+def _borderline(
+    counted: Sequence[SlideView], pooled: BagSummary | None, model: ModelCopy
+) -> tuple[str, ...]:
+    fast = {
+        s.entry.slide_id: s.result.numeric_path or "" for s in counted if s.result.is_approximate
+    }
+    near = pooled and fast and is_near_threshold(pooled.mean_logit, fast.values(), model.spec)
+    return tuple(fast) if near else ()
+
+
+def _other_stain(slide: SlideView) -> str | None:
+    if slide.result.cause is Cause.NOT_HE and not slide.result.tissue_unscored:
+        return f"slide {slide.entry.slide_id} is left out, as it is not H&E"
+    return None
 
 
 def _gap(slide: SlideView, *, any_scored: bool) -> str | None:

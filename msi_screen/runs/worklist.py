@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from msi_core.errors import InputError
 from msi_core.progress import Progress, silent
 from msi_screen.cases import Case
@@ -99,15 +101,19 @@ class Worklist:
         if case_id not in self.by_id:
             raise InputError(f"the run has no case {case_id}")
         view = self.by_id[case_id]
-        decision = Decision(
-            case_id=case_id,
-            action=action,
-            reviewer=reviewer,
-            comment=comment,
-            result_id=view.result_id,
-            score=view.score,
-            triage=view.triage,
-        )
+        try:
+            decision = Decision(
+                case_id=case_id,
+                action=action,
+                reviewer=reviewer,
+                comment=comment,
+                result_id=view.result_id,
+                score=view.score,
+                triage=view.triage,
+            )
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"the decision's {fault['loc'][0]}: {fault['msg']}") from error
         self.ledger.add([decision])
         self.read_ledger()
         return decision

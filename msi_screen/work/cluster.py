@@ -12,7 +12,7 @@ import distributed
 
 from msi_core.errors import InputError, MsiError, describe
 from msi_core.outcomes import Failed
-from msi_core.runtime import Device
+from msi_core.runtime import Device, count_gpus
 from msi_screen.settings import Cluster, RunSettings
 from msi_screen.work.local import LocalWorkers
 from msi_screen.work.tasks import Task
@@ -97,7 +97,8 @@ def _perform(task: Task[T], device: Device, timeout_s: float) -> T | Failed:
         if (device, timeout_s) not in _on_this_worker:
             multiprocessing.current_process().daemon = False  # or it may have no children
             cores = distributed.get_worker().state.nthreads
-            workers = LocalWorkers(cores=cores, device=device, timeout_s=timeout_s)
+            threads = None if count_gpus(device) else 1  # the node's other cores are not ours
+            workers = LocalWorkers(cores=cores, threads=threads, device=device, timeout_s=timeout_s)
             workers.make_room(cores)
             _on_this_worker[device, timeout_s] = workers
         workers = _on_this_worker[device, timeout_s]

@@ -11,10 +11,10 @@ from msi_core.fingerprint import digest
 from msi_core.operating_point import ScoreBand
 from msi_core.pooling import Bag
 from msi_screen.cases import Case, SlideEntry
+from msi_screen.derived import write_tables
 from msi_screen.review.server import ReviewServer
 from msi_screen.runs.folder import RunFolder
 from msi_screen.runs.records import Manifest, ModelCopy, Provenance, Stored
-from msi_screen.runs.tables import write_tables
 from msi_screen.runs.worklist import open_run
 from msi_screen.settings import RunSettings
 from ngs_msi.result import ReadResult

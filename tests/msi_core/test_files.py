@@ -33,6 +33,14 @@ def test_a_fingerprint_follows_content_and_not_name(tmp_path):
     assert len({of("a", version) for version in (content, *changed, middle)}) == 5
 
 
+def test_blank_pictures_that_differ_between_the_samples_have_different_fingerprints(tmp_path):
+    blank = bytearray(bytes([245, 240, 250]) * 2_000_000)
+    (tmp_path / "a").write_bytes(blank)
+    blank[200_000] = 0
+    (tmp_path / "b").write_bytes(blank)
+    assert fingerprint_file(tmp_path / "a") != fingerprint_file(tmp_path / "b")
+
+
 def test_a_pipe_is_not_waited_on(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(OSError, match="Not a regular file"):

@@ -91,7 +91,28 @@ def test_a_case_near_its_threshold_is_decided_in_float32(home):
     assert (rows["low"]["numeric_path"], rows["high"]["numeric_path"]) == ("float32", "int8")
 
 
-def test_reads_added_later_are_the_only_new_work(home):
+def test_a_case_that_cannot_be_rescored_keeps_its_score_and_stays_undecided(home):
+    score = msi_screen.open_run(home / "run").by_id["../low"].score
+    respecified(home / "model", home / "close", operating_point=operating_point(1.01 * score, 0.1))
+    report = run(home, model="close", max_attempts=1, timeout_s=0.001)
+    view = report.worklist.by_id["../low"]
+    assert (view.score, view.triage) == (score, "incomplete")
+    assert any("could not be scored in float32" in notice for notice in report.notices)
+
+
+def test_an_old_worklist_cannot_write_over_a_later_runs_tables(home):
+    old = msi_screen.open_run(home / "run")
+    respecified(home / "model", home / "shifted", calibration=Calibration(b=30))
+    run(home, model="shifted", max_attempts=1)
+    old.decide("high", Action.SEND, "Reviewer")
+    with pytest.raises(InputError, match="reviewer"):
+        old.decide("high", Action.SEND, " ")
+    msi_screen.write_tables(old)
+    cases = read_rows(home / "run/cases.csv", "case_id")
+    assert (cases["../low"]["triage"], cases["high"]["decision"]) == ("flagged", "send")
+
+
+def test_reads_added_later_are_the_only_new_work(home, monkeypatch):
     from ngs_msi.simulation.reads import simulate_pair
     from tests.builders.reads import counting_bundle
 
@@ -115,6 +136,16 @@ def test_reads_added_later_are_the_only_new_work(home):
     pair.tumor.unlink()
     report = run(home, loci=pair.loci, reads_model=home / "reads-model", max_attempts=1)
     assert report.worklist.by_id["high"].next_step == "refer" and "gone" in report.notices[0]
+
+    def step(**more):
+        usual = {"loci": pair.loci, "reads_model": home / "reads-model", "max_attempts": 1}
+        return run(home, **usual | more).worklist.by_id["high"].next_step
+
+    assert step(reads={"resamples": 5}) == "repeat_or_ihc"
+    monkeypatch.setattr("msi_screen.planning.reads.RULES_VERSION", 99)
+    assert step() == "refer"
+    (home / "sheet.csv").write_text("\n".join(rows).replace(pair.tumor.name, "repeat.bam"))
+    assert step() == "repeat_or_ihc"
 
 
 def test_folders_that_are_busy_newer_or_not_ours_are_refused(home):

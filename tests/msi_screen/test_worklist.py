@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from msi_core.labels import Label
 from msi_core.pooling import BagSummary
 from msi_screen.cases import Case, SlideEntry
+from msi_screen.derived import write_derived
 from msi_screen.next_step import Action
 from msi_screen.picking import outlook, pick_for_audit, pick_for_capacity
 from msi_screen.runs.folder import LEDGER, RunFolder
 from msi_screen.runs.records import Manifest, ModelCopy, Stored
-from msi_screen.runs.tables import write_tables
 from msi_screen.runs.worklist import Results, Worklist
 from msi_screen.settings import RunSettings
 from msi_screen.summary import figures
@@ -90,6 +90,9 @@ def programme(tmp_path):
         ([scored(-1), BLURRED], {}, "incomplete"),
         ([scored(-1, tissue_unscored=True)], {}, "incomplete"),
         ([scored(1), FAILED], {}, "flagged"),
+        ([scored(-0.01, numeric_path="int8")], {}, "incomplete"),
+        ([scored(-0.01, numeric_path="float32")], {}, "not_flagged"),
+        ([scored(-2, tissue_mm2=1), scored(6, tissue_mm2=2)], {"scan": "alike"}, "flagged"),
         ([BLANK], {}, "incomplete"),
         ([], {}, "incomplete"),
         ([scored(1), scored(-9)], {"benign": [1]}, "flagged"),
@@ -105,6 +108,12 @@ def programme(tmp_path):
 def test_a_cases_triage(programme, slides, fields, expected):
     programme.add("a", *slides, **fields)
     assert programme.worklist().cases[0].triage == expected
+
+
+def test_a_case_names_the_slide_that_is_left_out_for_its_stain(programme):
+    programme.add("a", scored(-1), SlideResult(status="not_assessable", cause="not_he"))
+    (view,) = programme.worklist().cases
+    assert view.triage == "not_flagged" and "slide a1 is left out" in view.reason
 
 
 LOGITS = st.integers(-3, 3)  # few, so that cases tie with each other and with the threshold
@@ -268,8 +277,7 @@ def test_the_tables_and_summary_account_for_every_case_and_keep_text_as_text(pro
     programme.add("7", scored(2))
     worklist = programme.worklist()
     worklist.ledger.add(pick_for_audit(worklist.cases, 1.0, seed=0))
-    write_tables(worklist)
-    write_summary(worklist)
+    write_derived(worklist)
     rows = read_rows(programme.folder.path / "cases.csv", "case_id")
     assert [(name, row["rank"]) for name, row in rows.items()] == [
         ("007", "1"),

@@ -17,8 +17,10 @@ from wsi_msi.geometry import Level0Box
 from wsi_msi.pictures.files import load_image
 from wsi_msi.pictures.heatmap import frame_tissue, paint_tiles
 from wsi_msi.result import Cause
+from wsi_msi.sampling import central_crop
 from wsi_msi.scorer import Scorer
-from wsi_msi.settings import SlideHints
+from wsi_msi.settings import Preprocessing, SlideHints
+from wsi_msi.stain_model import StainModel
 from wsi_msi.stored import StoredTiles
 from wsi_msi.synthetic.scene import SceneSpec, draw_scene
 from wsi_msi.synthetic.tissue import tissue_tiles
@@ -209,6 +211,21 @@ def test_a_heatmap_puts_tiles_within_a_pixel_of_their_tissue():
         edges = [np.percentile(np.nonzero(m[half]), [0, 100], axis=1) for m in (coloured, dark)]
         np.testing.assert_allclose(*edges, atol=1)
     assert panel.shown != Level0Box(0, 0, *size)
+
+
+def test_the_central_224_pixels_are_scored():
+    tile = np.zeros((1, 256, 256, 3), np.uint8)
+    tile[:, 16:240, 16:240] = 1
+    scored = central_crop(tile, Preprocessing())
+    assert scored.shape == (1, 224, 224, 3) and scored.all()
+
+
+def test_a_doubtful_stain_leaves_tissue_unscored(score, tmp_path, monkeypatch):
+    monkeypatch.setattr(StainModel, "is_he", lambda *_: False)
+    for log_odds, unscored in ((-1, True), (-9, False)):
+        monkeypatch.setattr(StainModel, "log_odds", lambda *_, odds=log_odds: odds)
+        result, _ = score(slide_file(tmp_path / f"{log_odds}.svs"))
+        assert (result.cause, result.tissue_unscored) == ("not_he", unscored)
 
 
 def test_macenko_undoes_a_change_of_stain_and_leaves_glass():
