@@ -216,6 +216,7 @@ def _matching_places(scored: ScoredTable, other: Table, faults: list[str]) -> Pl
             f"cannot pair {scored.table.path} with {other.path}: both need a case_id, slide_id "
             "or patient_id column that names the same cases, each of them once"
         )
+    other.parsed(key, Row.identifier, faults)
     places = [theirs.get(cell, -1) for cell in scored.cells(key)]
     labels = [*other.parsed(scored.columns.label, _label, faults), None]
     faults += [

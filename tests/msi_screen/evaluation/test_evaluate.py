@@ -223,6 +223,9 @@ def test_a_second_table_is_paired_by_case(run, tmp_path):
     others[0]["label"] = "MSI-H"
     with pytest.raises(InputError, match="row 2: case_id 'C000199' has another label"):
         run(rows, PLAIN, compare_table=save(tmp_path / "b.csv", others))
+    others[0]["case_id"] = "1.2E+11"
+    with pytest.raises(InputError, match="enter the ID as text"):
+        run(rows, PLAIN, compare_table=save(tmp_path / "b.csv", others))
 
 
 @pytest.mark.parametrize(
