@@ -47,6 +47,7 @@ def slide(
     recipe = load_recipe(config, sensitivity=sensitivity, mpp=mpp)
     require_vacant(out)
 
+    from msi_core.bundle import open_bundle
     from msi_screen.pages.wording import interval
     from msi_screen.slide_training.findings import auc_sentence, threshold_sentence
     from msi_screen.slide_training.train import train_slide
@@ -73,4 +74,6 @@ def slide(
     for path, agreement in model.agreement.items():
         if not is_close_enough(agreement):
             console.print(f"{path} strays too far from float32, so scoring will not use it.")
+    if open_bundle(trained.bundle).manifest.synthetic:
+        console.print("SYNTHETIC DATA: the model was trained on generated slides.")
     console.print(f"Model: {out}\nReport: {out / 'report.html'}\nCases: {trained.cases_table}")

@@ -183,11 +183,10 @@ def _write_report(
     # The table names patients, so it stays out of the bundle.
     with tempfile.TemporaryDirectory() as scratch:
         evaluate(
-            write_rows(Path(scratch) / "calibration.csv", rows),
+            write_rows(Path(scratch) / "calibration.csv", rows, synthetic=synthetic),
             bundle,
             weight="weight" if weights.max() > 1 else None,
             threshold=model.operating_point.threshold,
-            synthetic=synthetic,
             title="Calibration report",
             notes=[
                 "The model never trained on these cases. Its calibration and threshold were "

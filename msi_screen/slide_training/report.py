@@ -15,6 +15,7 @@ from msi_screen.pages.content import Block, Cell, DataTable, Picture, Section
 from msi_screen.pages.wording import decimal, estimate_cell, interval
 from msi_screen.slide_training.experiment import CrossValidation, Experiment
 from msi_screen.slide_training.findings import threshold_sentence
+from msi_screen.slide_training.recipe import SlideRecipe
 from msi_screen.slide_training.score_table import Row, case_row, one_id_a_patient, write_rows
 from msi_screen.slide_training.selection import Specimen
 from msi_screen.slide_training.shortcuts import Shortcut
@@ -51,7 +52,7 @@ def write(
         experiment, holdout, holdout_logits, model, ["holdout"] * len(holdout)
     )
     used = {row["case_id"]: row for row in (*fold_rows, *holdout_rows)}
-    omissions = experiment.omissions
+    omissions, synthetic = experiment.omissions, experiment.synthetic
     write_rows(
         work / CASES,
         [
@@ -60,19 +61,20 @@ def write(
             | {"detail": omissions.details.get(case.case_id)}
             for case in experiment.sheet_cases
         ],
+        synthetic=synthetic,
     )
-    table = write_rows(work / "folds.csv", fold_rows)
+    table = write_rows(work / "folds.csv", fold_rows, synthetic=synthetic)
     if holdout:
-        table = write_rows(work / "holdout.csv", holdout_rows)
+        table = write_rows(work / "holdout.csv", holdout_rows, synthetic=synthetic)
     warnings = [f"Shortcut: {shortcut}." for shortcut in shortcuts if shortcut.is_worrying]
     evaluate(
         table,
         bundle,
         threshold=model.operating_point.threshold if model.operating_point else None,
-        synthetic=experiment.synthetic,
         notes=[_ON_HOLDOUT if holdout else _ON_FOLDS, threshold_sentence(model), *warnings],
         sections=[
             _cases_section(experiment, model),
+            _recipe_section(experiment.recipe),
             _shortcuts_section(shortcuts),
             _folds_section(model, trained.histories),
             _fast_paths_section(model),
@@ -107,6 +109,28 @@ def _cases_section(experiment: Experiment, model: SlideModel) -> Section:
             "patient, in the folds and in the intervals."
         )
     return Section("Training data", blocks)
+
+
+def _recipe_section(recipe: SlideRecipe) -> Section:
+    look, architecture, loop = recipe.preprocessing, recipe.architecture, recipe.loop
+    holdout = recipe.split.holdout
+    held_out = "Random patients" if holdout.share else "None"
+    if holdout.column:
+        held_out = f"By the column {holdout.column}"
+    stopping = f"stopping after {loop.patience} without a gain" if loop.patience else "all run"
+    rows = {
+        "Holdout": held_out,
+        "Folds": f"{architecture.members}, grouped by {recipe.split.group_by or 'patient'}",
+        "Tiles": f"{look.tile_px} px at {look.mpp:g} µm/px; {recipe.training_bag} of a case in "
+        f"each epoch, and up to {recipe.bag.size:,} of a slide in scoring",
+        "Network": f"{architecture.encoder} (frozen layers: {architecture.frozen}), "
+        f"with {architecture.pooling} pooling",
+        "Learning": f"Rate {loop.learning_rate:g}, weight decay {loop.weight_decay:g}, batches of "
+        f"{loop.batch}; {loop.epochs} epochs, {stopping}",
+    }
+    caption = "How the model was trained. Every setting is in model.json."
+    table = DataTable(["", "Setting"], [list(row) for row in rows.items()], caption, text_columns=2)
+    return Section("Recipe", [table])
 
 
 def _shortcuts_section(shortcuts: Sequence[Shortcut]) -> Section:
@@ -184,7 +208,8 @@ def _fast_paths_section(model: SlideModel) -> Section:
             for path, found in model.agreement.items()
         ],
         "How far compiled paths move the ensemble's logit from that of float32 torch.",
-        f"A path is used if 95% of logits move by under {fast_paths.MOST_SHIFT_IN_SD} SD, Spearman "
+        "Shifts are in logits. A path is used if the 95% shift is under "
+        f"{fast_paths.MOST_SHIFT_IN_SD} times the cohort's SD, Spearman "
         f"is at least {fast_paths.LEAST_SPEARMAN} and AUC moves by under "
         f"{fast_paths.MOST_AUC_SHIFT}.",
         text_columns=2,

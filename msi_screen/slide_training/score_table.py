@@ -1,6 +1,6 @@
 """Tables of cases and their scores, in the form that `evaluate` reads."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,10 +23,12 @@ def case_row(case: Case, slides: Iterable[SlideResult] = (), **findings: object)
     return row | {key: value for key, value in case.carried.items() if key not in row}
 
 
-def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> Path:
-    """Write rows under all the columns that any of them has."""
+def write_rows(path: Path, rows: Sequence[Row], *, synthetic: bool) -> Path:
+    """Write rows under all the columns that any of them has. `evaluate` reads the mark."""
+    if synthetic:
+        rows = [row | {"synthetic": True} for row in rows]
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    write_table(path, columns, (dict.fromkeys(columns) | dict(row) for row in rows))
+    write_table(path, columns, (dict.fromkeys(columns) | row for row in rows))
     return path
 
 

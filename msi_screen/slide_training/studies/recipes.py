@@ -95,7 +95,7 @@ def study_recipes(
         )
         study.write(out, chart(lambda figure: _draw(figure, rows), "AUC with its 95% interval."))
         if is_leader():
-            _write_scores(out / SCORES, common, scores)
+            write_rows(out / SCORES, _score_rows(common, scores), synthetic=study.synthetic)
     return study
 
 
@@ -148,10 +148,9 @@ def _draw(figure: Figure, rows: Sequence[Row]) -> None:
     axes.set(xlabel="AUC", ylim=(len(rows) - 0.5, -0.5))
 
 
-def _write_scores(path: Path, specimens: Sequence[Specimen], scores: Mapping[str, Floats]) -> None:
+def _score_rows(specimens: Sequence[Specimen], scores: Mapping[str, Floats]) -> list[Row]:
     """For `evaluate --compare`: the recipes' scores are `score_1`, `score_2` and so on."""
-    rows = [
+    return [
         case_row(s.case, (), **{f"score_{n}": own[i] for n, own in enumerate(scores.values(), 1)})
         for i, s in enumerate(specimens)
     ]
-    write_rows(path, rows)

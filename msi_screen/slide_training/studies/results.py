@@ -29,8 +29,7 @@ class Study:
         """Write `results.csv` and `report.html`, with `blocks` between the method and the table."""
         if not is_leader():
             return
-        marks = {"synthetic": True} if self.synthetic else {}
-        write_rows(out / RESULTS, [row | marks for row in self.rows])
+        write_rows(out / RESULTS, self.rows, synthetic=self.synthetic)
         table = DataTable(self.columns, self.cells)
         sections = [Section("Results", [self.method, *blocks, table])]
         banners = [SYNTHETIC] if self.synthetic else []

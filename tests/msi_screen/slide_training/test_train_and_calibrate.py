@@ -1,10 +1,13 @@
 import json
+import re
+import resource
 import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
@@ -28,6 +31,7 @@ from tests.builders.slides import slide_file
 from tests.builders.training_cohorts import tiny_recipe, write_sheet
 from wsi_msi.model import SlideModel
 from wsi_msi.training.slide.ensemble import Ensemble
+from wsi_msi.training.slide.feeds import PixelFeed
 
 HOLDOUT = {"split": {"holdout": {"column": "site", "values": ["far"]}}}
 
@@ -80,6 +84,7 @@ def test_training_finds_the_pattern_and_sets_a_threshold(trained):
     area = roc_auc_score([r["label"] == "MSI-H" for r in table], [float(r["score"]) for r in table])
     metrics = json.loads((trained.bundle / "metrics.json").read_text())
     assert metrics["auc"] == pytest.approx(area) == pytest.approx(model.validation.holdout.auc)
+    assert "By the column site" in (trained.bundle / "report.html").read_text(encoding="utf-8")
     assert "broken.svs" in rows_of(trained.cases_table)["broken"]["detail"]
 
 
@@ -112,7 +117,61 @@ def test_shuffled_labels_get_no_threshold_from_the_command(rows, tmp_path):
     assert bundle.spec(SlideModel).operating_point is None
     assert bundle.manifest.synthetic
     assert "Synthetic data" in (out / "report.html").read_text(encoding="utf-8")
+    assert "SYNTHETIC DATA" in done.output
+    assert rows_of(tmp_path / "model-cases" / "holdout.csv")["person9"]["synthetic"]
     assert not (tmp_path / "model-cases" / ".cache").exists()
+
+
+def test_the_command_learns_end_to_end_in_mixed_precision(rows, cache, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    config, kinds = tmp_path / "recipe.yaml", set()
+    embed = PixelFeed.embed
+
+    def spy(*arguments):
+        features = embed(*arguments)
+        kinds.add((features.requires_grad, features.dtype))
+        return features
+
+    monkeypatch.setattr(PixelFeed, "embed", spy)
+    changes = {
+        "architecture.frozen": "none",
+        "architecture.pooled_layers": ["conv1.2"],
+        "preprocessing.input_px": 56,
+        "jitter": {"brightness": 0, "contrast": 0, "saturation": 0, "hue": 0},
+        "head_first": {"epochs": 1, "patience": None},  # too short to learn anything itself
+        "loop": {"epochs": 16, "batch": 4, "learning_rate": 0.01, "patience": None},
+        "loop.device": "cpu",
+    }
+    config.write_text(yaml.safe_dump(recipe_with(HOLDOUT, changes).model_dump(mode="json")))
+    sheet, out = write_sheet(tmp_path / "sheet.csv", rows), tmp_path / "model"
+    command = f"train slide {sheet} --out {out} --config {config} --cache {cache}"
+    done = CliRunner().invoke(app, command)
+    assert done.exit_code == 0, done.exception
+    losses = [float(loss) for loss in re.findall(r"Member 1: .* loss (\S+)", done.output)]
+    assert losses[0] > 0.6 and losses[-1] < 0.55
+    assert kinds == {(True, torch.bfloat16), (False, torch.float32)}
+    assert open_bundle(out).spec(SlideModel).validation.holdout.auc > 0.9
+
+
+@pytest.mark.parametrize(("stage", "suffix"), [("Encoding", ".h5"), ("Head 1", ".pt")])
+def test_a_full_disk_is_named_and_loses_nothing(stage, suffix, rows, trained, tmp_path):
+    """Past a limit on the size of files, a write fails as it does on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    sheet = write_sheet(tmp_path / "sheet.csv", [r for r in rows if r["site"] == "near"])
+    recipe = recipe_with({"split": {"holdout": {"share": 0}}})
+
+    def fill(name, done, total, note=""):
+        if name == stage:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+
+    experiment = prepare(sheet, recipe, tmp_path, silent)
+    try:
+        with pytest.raises(OSError, match="File too large"):
+            cross_validate(experiment, fill)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.rglob(f".draft*{suffix}"))
+    assert cross_validate(experiment, silent).by_fold() == trained.model.validation.folds
 
 
 def test_early_stopping_and_training_never_see_the_reported_fold(
@@ -142,7 +201,12 @@ def test_an_impossible_request_is_refused_before_any_slide_is_read(rows, tmp_pat
     sheet = write_sheet(tmp_path / "sheet.csv", rows)
     with pytest.raises(InputError, match="no encoder called"):
         train_slide(sheet, tmp_path / "model", tiny_recipe({"architecture.encoder": "none"}))
+    with pytest.raises(InputError, match="column 'quality', which is absent"):
+        train_slide(sheet, tmp_path / "model", load_recipe(exclude={"where": {"quality": ["bad"]}}))
     assert not list(tmp_path.rglob("*.pixels"))
+    (tmp_path / "own-cases").mkdir()
+    with pytest.raises(InputError, match="beside the sheet"):
+        train_slide(shutil.copy(sheet, tmp_path / "own-cases" / "cases.csv"), tmp_path / "own")
 
 
 def test_two_processes_train_the_model_that_one_does(rows, trained, tmp_path):
@@ -216,8 +280,10 @@ def test_calibrate_reweights_an_audit_sample(rows, scored_run, tmp_path):
 
 
 def test_the_bag_size_study_needs_only_the_run(rows, scored_run, tmp_path):
-    labels = write_sheet(tmp_path / "labels.csv", held_out(rows))
-    by_size = {row["tiles"]: row for row in study_bag_size(scored_run, labels, tmp_path).rows}
+    renamed = [{"case_id": row["case_id"], "isMSIH": row["label"]} for row in held_out(rows)]
+    labels = write_sheet(tmp_path / "labels.csv", renamed)
+    study = study_bag_size(scored_run, labels, tmp_path, label="isMSIH")
+    by_size = {row["tiles"]: row for row in study.rows}
     assert by_size[3]["auc_mean"] < by_size[800]["auc_mean"]
     assert by_size[3]["auc_lowest"] < by_size[3]["auc_highest"]
     assert [by_size[size]["cases_oversampled"] for size in (6, 12)] == [0, 48]
