@@ -7,7 +7,7 @@ kernel instead of the image. And a ReLU can follow a max-pool, on a quarter of t
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import timm
 import torch
@@ -50,11 +50,10 @@ class _Maxima(torch.autograd.Function):
     def forward(context: Any, maps: Tensor, pool: nn.MaxPool2d) -> Tensor:
         context.layout = maps.shape, maps.stride()
         context.window = pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode
-        maxima: Tensor
         maxima, places = torch.ops.aten.max_pool2d_with_indices(maps, *context.window)
         small = maps[0, 0].numel() <= torch.iinfo(torch.int16).max
         context.save_for_backward(places.short() if small else places)
-        return maxima
+        return cast(Tensor, maxima)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:

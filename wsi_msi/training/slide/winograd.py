@@ -101,7 +101,8 @@ def _in_parts(kernel: Tensor, *maps: Tensor) -> Iterator[tuple[Tensor, ...]]:
 
 def _mix(matrix: NDArray[np.float64], values: Tensor) -> Tensor:
     """Multiply by `matrix` along the first axis."""
-    return torch.tensordot(values.new_tensor(matrix), values, dims=1)
+    mixed: Tensor = torch.tensordot(values.new_tensor(matrix), values, dims=1)
+    return mixed
 
 
 def _transform_kernel(kernel: Tensor, matrix: NDArray[np.float64]) -> Tensor:
