@@ -56,7 +56,7 @@ def confirm(
             evidence_dir=draft,
         )
         _store(result, draft)
-        write_table(out / TABLE, NGS_COLUMNS, [ngs_row(case_id, result)])
+        _write_table({case_id: result}, out)
     return result
 
 
@@ -81,14 +81,17 @@ def confirm_cases(
     caller = _open_caller(out, model, settings, compute)
     listed = caller.read_loci(Path(loci))
     fasta = Path(reference) if reference else None
-    results = {}
+    not_reached = caller.result("failed", "The command stopped before this case; run it again.")
+    results = {case.case_id: not_reached for case in cases}
     for done, case in enumerate(cases):
         progress("Confirming", done, len(cases), case.case_id)
         with _replacing(evidence_folder(out, case.case_id)) as draft:
             results[case.case_id] = _call_case(caller, case, listed, fasta, draft)
             _store(results[case.case_id], draft)
+            if case.tumor_bam:  # so that the table never lags behind the evidence
+                _write_table(results, out)
     progress("Confirming", len(cases), len(cases))
-    write_table(out / TABLE, NGS_COLUMNS, [ngs_row(*entry) for entry in results.items()])
+    _write_table(results, out)
     return results
 
 
@@ -142,6 +145,10 @@ def _call_case(
         raise
     except Exception as error:
         return caller.result("failed", describe(error))
+
+
+def _write_table(results: dict[str, ReadResult], out: Path) -> None:
+    write_table(out / TABLE, NGS_COLUMNS, [ngs_row(*entry) for entry in results.items()])
 
 
 def _store(result: ReadResult, folder: Path) -> None:

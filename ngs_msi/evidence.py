@@ -7,7 +7,7 @@ from ngs_msi.coverage import Coverage
 from ngs_msi.length_test import LengthTest
 from ngs_msi.pairing import PairReads
 from ngs_msi.plots import PANELS, plot_lengths, plot_reads
-from ngs_msi.result import EVIDENCE_FILES, LENGTHS_PLOT, READS_PLOT, TABLE  # noqa: F401
+from ngs_msi.result import LENGTHS_PLOT, READS_PLOT, TABLE
 from ngs_msi.scoring import NetworkScore
 from ngs_msi.stutter import Lengths
 

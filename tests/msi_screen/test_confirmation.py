@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 
 from msi_core.errors import InputError
 from msi_screen.cli.main import app
+from msi_screen.confirmation import confirm_cases
+from msi_screen.sheet import read_sheet
 from ngs_msi.simulation.reads import simulate_pair
 from tests.builders.reads import counting_bundle
 
@@ -73,6 +75,20 @@ def test_a_sheet_gives_every_case_a_row(home, cli, tmp_path):
     assert "gone.bam" in json.loads(stale.with_name("result.json").read_text())["reason"]
     assert not stale.exists()
     assert len(list((tmp_path / "evidence").iterdir())) == 5
+
+
+def test_an_interrupted_sheet_keeps_its_finished_cases(home, cli, tmp_path):
+    def interrupt_the_second(stage, done, total, note=""):
+        if done:
+            raise KeyboardInterrupt
+
+    (home / "two.csv").write_text(
+        "case_id,tumor_bam,normal_bam\na,a.tumor.bam,a.normal.bam\nb,b.tumor.bam,b.normal.bam\n"
+    )
+    cases = read_sheet(home / "two.csv")
+    with pytest.raises(KeyboardInterrupt):
+        confirm_cases(cases, "loci.list", tmp_path, model="counting", progress=interrupt_the_second)
+    assert [row["call"] for row in rows(tmp_path).values()] == ["MSI-H", "failed"]
 
 
 def test_a_mimsi_case_list_and_its_encoding(home, cli, tmp_path):

@@ -68,8 +68,8 @@ def test_the_interval_is_students_and_decides_the_class():
     found = Interval.of(logits, 0.95)
     expected = stats.t.interval(0.95, 9, scores.mean(), stats.sem(scores))
     assert (found.low, found.high) == pytest.approx(expected)
-    classes = [Interval.of(logits + shift, 0.95).network_class for shift in (-2, 0, 1)]
-    assert classes == ["MSS", "indeterminate", "MSI-H"]
+    classes = [Interval.of(logits + shift, 0.95).network_class for shift in (-2, -1, 0, 1)]
+    assert classes == ["MSS", "indeterminate", "indeterminate", "MSI-H"]
     assert Interval.of([50, 60], 0.95) == Interval(1 - 1e-5, 1 - 1e-5, 1 - 1e-5)
 
 

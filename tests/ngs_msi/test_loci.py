@@ -33,6 +33,10 @@ def test_every_list_layout_gives_the_same_locus(tmp_path, text):
     assert listed(tmp_path, text).loci == [BAT26]
 
 
+def test_a_locus_is_shown_one_based_as_in_a_genome_browser():
+    assert str(BAT26) == "2:47641560-47641586"
+
+
 @pytest.mark.parametrize("rest", ["", "\tBAT26", "\t1\t0\t+"])
 def test_bed_leaves_the_unit_to_the_reads(tmp_path, rest):
     text = f"track name=x\n# note\nchr2\t47641559\t47641586{rest}\n"
