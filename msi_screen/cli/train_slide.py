@@ -18,7 +18,7 @@ Recipe = Annotated[
     typer.Option(
         "--config",
         metavar="YAML",
-        help="A recipe's file, or a shipped one: paper (the default), laptop, quick or starter.",
+        help="A recipe's file, or one of: paper (the default), laptop, finetune, quick, starter.",
     ),
 ]
 Cache = Annotated[

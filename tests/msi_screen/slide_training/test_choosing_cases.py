@@ -163,6 +163,7 @@ def test_the_shipped_recipes_and_grid_are_valid():
     assert load_recipe("paper") == SlideRecipe()
     for name in ("laptop", "quick", "starter"):
         assert load_recipe(name).architecture.frozen == "all"
+    assert load_recipe("finetune").head_stage().architecture.frozen == "all"
     for sweep in load_settings(Grid, PAPER_GRID).sweeps:
         for name, values in sweep.items():
             changed = [with_changes(SlideRecipe(), {name: value}) for value in values]
