@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 NPM := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/npm
+COMPILE := $(BIN)/python -m compileall -q msi_core msi_screen ngs_msi wsi_msi
 # Two test processes with one thread each are faster than one with two.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
@@ -12,7 +13,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) --editable .
-	$(BIN)/python -m compileall -q msi_core msi_screen ngs_msi wsi_msi
+	$(COMPILE)
 	touch $@
 
 .venv/development: pyproject.toml requirements.lock
@@ -42,5 +43,6 @@ test-external: .venv/development node_modules/installed
 	$(PYTEST) -m 'external or slow'
 
 bench: .venv/development
+	$(COMPILE)
 	$(BIN)/msi-screen models get mimsi
 	for name in slides large_slides reads training evaluation archive review; do $(BIN)/python -m benchmarks.$$name || exit; done

@@ -20,12 +20,11 @@ from wsi_msi.result import Cause, Drop, SlideResult
 from wsi_msi.sampling import Sample, TileWork, draw_sample
 from wsi_msi.segmenter.segment import Region, Segmenter
 from wsi_msi.settings import BagRules, Preprocessing, SlideHints
-from wsi_msi.slide import Slide, open_slide
+from wsi_msi.slide import MOST_UNREADABLE, Slide, open_slide
 from wsi_msi.stain_check import judge_stain
 from wsi_msi.tiling import TilePlan, plan_grid, plan_ready_tiles
 
 COARSEST_RATIO = 1.3  # a scan may be enlarged by this much to reach the model's scale
-MOST_UNREADABLE = 0.2
 MOST_BLURRED = 0.5
 MOST_LOST_UNREMARKED = 0.25
 BLANK_BELOW_MM2 = 0.02

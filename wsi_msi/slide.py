@@ -21,11 +21,12 @@ from wsi_msi.settings import PLAUSIBLE_MPP, SlideHints
 
 MAX_SIDE_MM = 110  # a double-width slide is 76 by 52 mm
 MAX_AREA_MM2 = 6_000
-MAX_DAMAGED_PLACES = 400
+MOST_UNREADABLE = 0.2
 
 _OUT_OF_SQUARE = 0.05
 _BLOCK_PX = 2048
 _SMALLEST_DAMAGE_PX = 128
+_DAMAGED_PLACES_ALWAYS_TRACED = 400
 _GIVE_MPP = "give the true microns per pixel with --mpp, or in the sheet's mpp column"
 
 ProfileSource = Literal["embedded", "settings", "none", "damaged"]
@@ -74,14 +75,17 @@ class Slide:
         shape = (height_px, width_px)
         picture = Overview(np.empty((*shape, 3), np.uint8), np.zeros(shape, bool))
         shrink = self._shrink(box.width / width_px)
-        damaged_places: list[PixelBox] = []
+        damaged_px: list[int] = []
 
         def paint(block: PixelBox) -> None:
             try:
                 part = box.part(block, width_px, height_px)
                 picture.rgb[block.slices] = self._read_block(part, block.width, block.height)
             except UnreadableRegionError as error:
-                if len(damaged_places) > MAX_DAMAGED_PLACES:
+                # Past this share a slide fails anyway, and to trace the rest would take long.
+                if len(damaged_px) > _DAMAGED_PLACES_ALWAYS_TRACED and (
+                    sum(damaged_px) > MOST_UNREADABLE * width_px * height_px
+                ):
                     raise InputError(f"much of the file cannot be decoded: {error}") from error
                 side = max(block.width, block.height)
                 if side > 1 and side * shrink > _SMALLEST_DAMAGE_PX:
@@ -90,7 +94,7 @@ class Slide:
                 else:
                     picture.rgb[block.slices] = self._background()
                     picture.damaged[block.slices] = True
-                    damaged_places.append(block)
+                    damaged_px.append(block.width * block.height)
 
         list(map_in_order(paint, self._blocks(box, width_px, height_px), threads=threads))
         return picture

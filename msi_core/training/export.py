@@ -59,12 +59,10 @@ def export_network(
     with torch.no_grad():
         answers = module(example).contiguous().numpy()
     arrays = {"input": np.ascontiguousarray(probe), "output": answers}
-    safetensors.numpy.save_file(arrays, files.probe)
+    files.probe.write_bytes(safetensors.numpy.save(arrays))
     graph = _trace(module, example[:cpu_batch], fold=False)
     _point_at_weights(graph, files.weights)
     files.float_graph.write_bytes(graph.SerializeToString())
-    for file in (files.weights, files.probe):
-        file.chmod(files.float_graph.stat().st_mode)  # safetensors writes for the owner alone
 
     paths = tuple(path for path in fast_paths if path != "int8" or len(calibration))
     spec = NetworkSpec(input_shape=probe.shape[1:], cpu_batch=cpu_batch, fast_paths=paths)
@@ -85,7 +83,7 @@ def _save_weights(module: nn.Module, path: Path, store_half: bool) -> None:
         large = tensor.is_floating_point() and tensor.numel() >= _HALF_FROM_ELEMENTS
         weights[key] = (tensor.half() if store_half and large else tensor).contiguous().clone()
     module.load_state_dict(weights)
-    safetensors.torch.save_file(weights, path)
+    path.write_bytes(safetensors.torch.save(weights))  # its own writer hides a full disk
 
 
 def _trace(module: nn.Module, example: torch.Tensor, *, fold: bool) -> Any:

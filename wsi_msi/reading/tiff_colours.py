@@ -85,5 +85,6 @@ class TiffColours:
         brightest = 0
         for index in stored[:: len(stored) // _SEGMENTS_SEARCHED_FOR_WHITE + 1].tolist():
             with suppress(UnreadableRegionError):
-                brightest = max(brightest, int(np.asarray(self._values(index))[..., :3].max()))
+                colours = np.asarray(self._values(index))[..., :3]
+                brightest = max(brightest, int(np.percentile(colours, 99.9)))  # not a hot pixel
         return next(white for white in (255, 1023, 4095, 16_383, 65_535) if brightest <= white)

@@ -16,7 +16,7 @@ _PAGE_OF_A_SIDE_PICTURE = re.compile(r"^\s*(label|macro)\b", re.IGNORECASE | re.
 _NAME_OF_A_SIDE_PICTURE = re.compile(
     r"(?<![a-z])(label|macro|overview|thumbnail)(?![a-z])", re.IGNORECASE
 )
-# A page with no name is a label or macro image if it is within both of these.
+# A page with no name, and not of the scan's scale, is a label or macro image if within both.
 _SIDE_PICTURE_PX, _SIDE_PICTURE_SHARE = 5_000, 0.4
 
 
@@ -27,7 +27,7 @@ def scan_pages(file: Any) -> list[list[Any]]:
         _require_ome_pixels(file, pages)
         # Where the XML names pages that it cannot find, tifffile disregards it, and so do we.
         if images := [series for series in file.series if series.kind == "ome"]:
-            return [_one_plane(level) for level in _ome_scan(images).levels]
+            return [_one_plane(level) for level in _ome_scan(file, images).levels]
     return [[page] for page in _plain_levels(pages, aperio=file.is_svs)]
 
 
@@ -86,6 +86,8 @@ def _says_side_picture(page: Any) -> bool:
 def _is_another_scan(page: Any, full: Any) -> bool:
     if page.is_reduced or page.is_mask or is_reduction(size_of(page), size_of(full)):
         return False
+    if page.is_tiled and page.resolution == full.resolution != (1, 1):
+        return True
     share = math.prod(size_of(page)) / math.prod(size_of(full))
     return share > _SIDE_PICTURE_SHARE or max(size_of(page)) > _SIDE_PICTURE_PX
 
@@ -103,12 +105,18 @@ def _require_ome_pixels(file: Any, pages: list[Any]) -> None:
             )
 
 
-def _ome_scan(images: list[Any]) -> Any:
+def _ome_scan(file: Any, images: list[Any]) -> Any:
     """The image that is the scan. The others may be its label, or its reductions."""
     scans = [image for image in images if not _NAME_OF_A_SIDE_PICTURE.search(image.name)] or images
     sizes = [size_of(scan.keyframe) for scan in scans]
-    require_one_scan(sum(not is_reduction(size, max(sizes)) for size in sizes))
-    return scans[sizes.index(max(sizes))]
+    scales = {
+        (int(pixels.get("SizeX")), int(pixels.get("SizeY"))): pixels.get("PhysicalSizeX")
+        for pixels in ome_pixels(file)
+    }
+    full = max(sizes)
+    at_full_scale = [size for size, scale in scales.items() if scale and scale == scales.get(full)]
+    require_one_scan(sum(size in at_full_scale or not is_reduction(size, full) for size in sizes))
+    return scans[sizes.index(full)]
 
 
 def _one_plane(level: Any) -> list[Any]:

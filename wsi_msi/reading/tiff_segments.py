@@ -11,6 +11,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TIFF
 from msi_core.errors import InputError
 from wsi_msi.reading.decoding import decode_jpeg, require_fit
 from wsi_msi.reading.grid import decoding_a_segment, require_segment_within_limit
+from wsi_msi.reading.source import blaming_the_file
 from wsi_msi.reading.tiff_layout import size_of
 
 _RAW_STRIP_ROWS = 32
@@ -88,7 +89,7 @@ class TiffSegments:
         return np.stack([offsets.ravel(), np.tile(lengths, layers)], axis=1)
 
     def _bytes(self, offset: int, length: int) -> bytes:
-        with self._turn:
+        with self._turn, blaming_the_file("the file cannot be read"):
             self.page.parent.filehandle.seek(offset)
             return bytes(self.page.parent.filehandle.read(length))
 

@@ -94,7 +94,8 @@ def test_an_ome_label_is_passed_over_and_a_second_scene_is_refused(tmp_path):
     def write(*images):
         with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
             for name, pixels in images:
-                size = {"PhysicalSizeX": 2, "PhysicalSizeY": 2} if name != "label image" else {}
+                mpp = 8 if name == "5x" else 2
+                size = {} if "label" in name else {"PhysicalSizeX": mpp, "PhysicalSizeY": mpp}
                 file.write(pixels, tile=(256, 256), metadata={"Name": name, **size})
         return tmp_path / "a.ome.tif"
 
@@ -103,6 +104,33 @@ def test_an_ome_label_is_passed_over_and_a_second_scene_is_refused(tmp_path):
     assert error_from_scene(middle_of(path)) == 0
     with pytest.raises(InputError, match="holds 2 scans"):
         middle_of(write(("left", scan), ("right", scan[:700, :500])))
+    with pytest.raises(InputError, match="holds 2 scans"):
+        middle_of(write(("left", scan[:1000, :1000]), ("same shape", scan[:500, :500])))
+
+
+def test_a_small_second_scan_at_the_same_scale_is_refused(tmp_path):
+    scale = {"resolution": (5000, 5000), "resolutionunit": "CENTIMETER"}
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        for pixels in (scene().pixels, scene().pixels[:300, :700]):
+            file.write(pixels, tile=(256, 256), metadata=None, **scale)
+    with pytest.raises(InputError, match="holds 2 scans"):
+        middle_of(tmp_path / "a.tif")
+
+
+def test_a_hot_pixel_does_not_darken_a_12_bit_scan(tmp_path):
+    pixels = np.full((256, 256, 3), 3600, np.uint16)
+    pixels[0, 0] = 4300
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb")
+    with open_slide(tmp_path / "a.tif", SlideHints(mpp=1)) as slide:
+        assert np.median(slide.overview(1).rgb) == 224
+
+
+def test_many_damaged_places_are_marked_if_they_are_a_small_share(tmp_path):
+    pixels = np.full((128 * 8, 128 * 410, 3), 200, np.uint8)
+    path = write_tiff(tmp_path / "a.tif", pixels, mpp=0.5, tile=(128, 128))
+    damage_tiles(path, np.arange(410))
+    with open_slide(path) as slide:
+        assert slide.overview(8).damaged.mean() == pytest.approx(1 / 8, abs=0.01)
 
 
 @pytest.mark.external

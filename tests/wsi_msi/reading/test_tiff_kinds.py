@@ -119,7 +119,7 @@ def test_a_preview_that_passes_for_a_tiff_is_refused(tiff):
 @pytest.mark.parametrize(
     "first",
     [
-        (DARK, TILED),
+        (DARK, TILED | {"resolution": (72, 72)}),
         (np.zeros((1400, 1400, 3), np.uint8), {"description": "Scanner\nmacro 1400x1400"}),
         (shrunk(chart(), 8), {"resolution": (2_500, 2_500)}),
     ],
