@@ -12,11 +12,6 @@ from msi_core.errors import InputError
 DRAFT_PREFIX = ".draft-"
 
 
-def _draft_beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}{path.suffix or '.tmp'}")
-
-
 def _flush(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())
@@ -25,7 +20,8 @@ def _flush(path: Path) -> None:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a path, with the same suffix, that replaces `path` if the block succeeds."""
-    draft = _draft_beside(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}{path.suffix or '.tmp'}")
     try:
         yield draft
         _flush(draft)
@@ -35,17 +31,24 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """Yield a new folder's path, without making it. Unless it is published, it is then deleted."""
+    draft = parent / f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
 def atomic_folder(path: Path, *, keep_old_as: Path | None = None) -> Iterator[Path]:
     """Yield an empty folder that `publish_folder` puts at `path` if the block succeeds."""
     if keep_old_as is None:
         require_vacant(path)
-    draft = _draft_beside(path)
-    draft.mkdir()
-    try:
+    with draft_folder(path.parent) as draft:
+        draft.mkdir(parents=True)
         yield draft
         publish_folder(draft, path, keep_old_as=keep_old_as)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def publish_folder(draft: Path, path: Path, *, keep_old_as: Path | None = None) -> None:

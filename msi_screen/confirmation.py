@@ -1,9 +1,8 @@
 """Confirm MSI from tumour and normal reads, for one pair or a sheet of them."""
 
-import shutil
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msi_core import atomic
@@ -17,12 +16,14 @@ from msi_screen.cases import Case
 from ngs_msi.caller import Caller
 from ngs_msi.cohort import ReadCase
 from ngs_msi.loci import LociList
-from ngs_msi.result import EVIDENCE_FILES, NGS_COLUMNS, ReadResult, ngs_row
+from ngs_msi.result import NGS_COLUMNS, ReadResult, ngs_row
+from ngs_msi.result import TABLE as LOCI_TABLE
 from ngs_msi.settings import ReadSettings
 from ngs_msi.weights import find_model
 
 TABLE = "ngs.csv"
-_RESULT = "result.json"
+HISTORY = "history"
+_EVIDENCE = "evidence"
 
 
 def confirm(
@@ -40,13 +41,13 @@ def confirm(
 ) -> ReadResult:
     """Call one pair. Writes `out`/ngs.csv, and the evidence under `out`/evidence/CASE.
 
-    The case is named after the tumour's file unless `case_id` is given. Raises InputError, and
-    writes nothing, if a file is refused.
+    The case is named after the tumour's file unless `case_id` is given. An earlier call of that
+    name moves to `out`/history/CASE. Raises InputError, and writes nothing, if a file is refused.
     """
     tumor, out = Path(tumor), Path(out)
     caller = _open_caller(out, model, settings, compute)
     case_id = case_id or tumor.stem
-    with _replacing(evidence_folder(out, case_id)) as draft:
+    with atomic.draft_folder(out / _EVIDENCE) as draft:
         result = caller.call(
             tumor,
             Path(normal) if normal else None,
@@ -55,8 +56,8 @@ def confirm(
             tumor_percent=tumor_percent,
             evidence_dir=draft,
         )
-        _store(result, draft)
-        _write_table({case_id: result}, out)
+        result = _store(result, draft, out, case_id, tumor, normal)
+    _write_table({case_id: result}, out)
     return result
 
 
@@ -85,11 +86,12 @@ def confirm_cases(
     results = {case.case_id: not_reached for case in cases}
     for done, case in enumerate(cases):
         progress("Confirming", done, len(cases), case.case_id)
-        with _replacing(evidence_folder(out, case.case_id)) as draft:
-            results[case.case_id] = _call_case(caller, case, listed, fasta, draft)
-            _store(results[case.case_id], draft)
-            if case.tumor_bam:  # so that the table never lags behind the evidence
-                _write_table(results, out)
+        with atomic.draft_folder(out / _EVIDENCE) as draft:
+            result = _call_case(caller, case, listed, fasta, draft)
+            files = case.tumor_bam, case.normal_bam
+            results[case.case_id] = _store(result, draft, out, case.case_id, *files)
+        if case.tumor_bam:  # so that the table never lags behind the evidence
+            _write_table(results, out)
     progress("Confirming", len(cases), len(cases))
     _write_table(results, out)
     return results
@@ -117,7 +119,7 @@ def read_pairs(sheet: Path) -> tuple[list[ReadCase], dict[str, str]]:
 
 def evidence_folder(out: Path, case_id: str) -> Path:
     """Where a case's result.json, loci.csv and plots are."""
-    return out / "evidence" / file_name_for(case_id)
+    return out / _EVIDENCE / file_name_for(case_id)
 
 
 def _open_caller(
@@ -151,25 +153,26 @@ def _write_table(results: dict[str, ReadResult], out: Path) -> None:
     write_table(out / TABLE, NGS_COLUMNS, [ngs_row(*entry) for entry in results.items()])
 
 
-def _store(result: ReadResult, folder: Path) -> None:
-    """Keep the whole result beside its evidence, where a later ngs.csv cannot displace it."""
-    atomic.write_text(folder / _RESULT, result.model_dump_json(indent=1) + "\n")
+def _store(
+    result: ReadResult,
+    draft: Path,
+    out: Path,
+    case_id: str,
+    tumor: Path | None,
+    normal: str | Path | None,
+) -> ReadResult:
+    """Make `draft` the case's evidence, and return the result for its row.
 
-
-@contextmanager
-def _replacing(folder: Path) -> Iterator[Path]:
-    """Yield a draft folder, whose files take the place of an earlier call's once all are written.
-
-    It is not made here, so that a refusal leaves nothing. Other files in `folder` stay.
+    Read files get moved away once called, so a result that rests on no reads displaces no evidence.
     """
-    draft = folder.with_name(f"{atomic.DRAFT_PREFIX}{uuid.uuid4().hex}")
-    try:
-        yield draft
-        folder.mkdir(exist_ok=True)
-        for name in (_RESULT, *EVIDENCE_FILES):
-            (folder / name).unlink(missing_ok=True)
-        for name in (*EVIDENCE_FILES, _RESULT):
-            if (draft / name).exists():
-                (draft / name).rename(folder / name)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    folder = evidence_folder(out, case_id)
+    if result.loci_used is None and (folder / LOCI_TABLE).exists():
+        note = f" {_EVIDENCE}/{folder.name} still holds an earlier call."
+        return result.model_copy(update={"reason": f"{result.reason.rstrip('.')}.{note}"})
+    files = {"tumor": tumor, "normal": normal}
+    inputs = {sample: str(Path(path).absolute()) for sample, path in files.items() if path}
+    atomic.write_text(draft / "inputs.json", json.dumps(inputs, indent=1) + "\n")
+    atomic.write_text(draft / "result.json", result.model_dump_json(indent=1) + "\n")
+    now = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
+    atomic.publish_folder(draft, folder, keep_old_as=out / HISTORY / folder.name / now)
+    return result

@@ -107,6 +107,8 @@ def confirm(
     first = next(iter(results.values()))
     console.print(f"Model {first.model}, trained on {first.panel}. For research use.")
     console.print(f"Wrote {out / confirmation.TABLE}")
+    if (history := out / confirmation.HISTORY).exists():
+        console.print(f"Earlier calls under the same case IDs are kept in {history}")
     if any(result.call == "failed" for result in results.values()):
         raise typer.Exit(SOME_INPUT_FAILED)
 

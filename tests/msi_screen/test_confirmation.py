@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -51,7 +52,7 @@ def test_one_pair_needs_neither_torch_nor_matplotlib(home, cli, tmp_path):
     assert "torch" not in imported or "cuda" in rows(tmp_path)["a.tumor"]["numeric_path"]
     assert rows(tmp_path)["a.tumor"]["call"] == "MSI-H"
     names = {path.name for path in (tmp_path / "evidence" / "a.tumor").iterdir()}
-    assert names == {"result.json", "loci.csv", "lengths.png", "reads.png"}
+    assert names == {"inputs.json", "result.json", "loci.csv", "lengths.png", "reads.png"}
 
 
 def test_a_sheet_gives_every_case_a_row(home, cli, tmp_path):
@@ -60,9 +61,6 @@ def test_a_sheet_gives_every_case_a_row(home, cli, tmp_path):
         "../x,a.tumor.bam,a.normal.bam,\n=1+1,b.tumor.bam,b.normal.bam,5\n"
         "007,gone.bam,b.normal.bam,\n7,a.tumor.bam,,\nslides only,,,\n"
     )
-    stale = tmp_path / "evidence" / "007" / "loci.csv"
-    stale.parent.mkdir(parents=True)
-    stale.touch()
     done = cli("confirm sheet.csv --loci loci.list --model counting --out", tmp_path)
     assert done.exit_code == 1
     assert {name: row["call"] for name, row in rows(tmp_path).items()} == {
@@ -72,9 +70,46 @@ def test_a_sheet_gives_every_case_a_row(home, cli, tmp_path):
         "7": "not_assessable",
         "slides only": "not_assessable",
     }
-    assert "gone.bam" in json.loads(stale.with_name("result.json").read_text())["reason"]
-    assert not stale.exists()
+    assert "gone.bam" in (tmp_path / "evidence" / "007" / "result.json").read_text()
     assert len(list((tmp_path / "evidence").iterdir())) == 5
+
+
+@pytest.mark.parametrize("files", [",", "moved.bam,a.normal.bam", "a.tumor.bam,"])
+def test_a_result_without_reads_displaces_no_evidence(home, cli, tmp_path, files):
+    header, line = "case_id,tumor_bam,normal_bam\n", "confirm again.csv --loci loci.list"
+    (home / "again.csv").write_text(f"{header}a,a.tumor.bam,a.normal.bam\n")
+    cli(f"{line} --model counting --out", tmp_path)
+    earlier = {path: path.read_bytes() for path in (tmp_path / "evidence" / "a").iterdir()}
+    (home / "again.csv").write_text(f"{header}a,{files}\nb,b.tumor.bam,\n")
+    cli(f"{line} --model counting --out", tmp_path)
+    assert {path: path.read_bytes() for path in earlier} == earlier
+    assert rows(tmp_path)["a"]["call"] in ("not_assessable", "failed")
+    assert "evidence/a still holds an earlier call" in rows(tmp_path)["a"]["reason"]
+
+
+def test_a_second_call_under_one_name_keeps_the_first(cli, tmp_path):
+    for name in "ab":
+        pair = f"--tumor {name}.tumor.bam --normal {name}.normal.bam --case-id tumor"
+        shown = cli(f"confirm {pair} --loci loci.list --model counting --out", tmp_path).output
+        assert ("Earlier calls" in shown) == (name == "b")
+    (first,) = (tmp_path / "history" / "tumor").iterdir()
+    for folder, name, call in ((first, "a", "MSI-H"), (tmp_path / "evidence/tumor", "b", "MSS")):
+        assert json.loads((folder / "result.json").read_text())["call"] == call
+        assert f"{name}.tumor.bam" in (folder / "inputs.json").read_text()
+        assert (folder / "loci.csv").exists()
+
+
+def test_an_interrupt_while_evidence_is_replaced_loses_no_call(cli, tmp_path, monkeypatch):
+    def interrupt_the_second_move(source, target, replace=Path.replace):
+        if source.is_dir():
+            raise KeyboardInterrupt
+        return replace(source, target)
+
+    line = "confirm --tumor a.tumor.bam --normal a.normal.bam --loci loci.list --model counting"
+    cli(line, "--out", tmp_path)
+    monkeypatch.setattr(Path, "replace", interrupt_the_second_move)
+    assert cli(line, "--out", tmp_path).exit_code == 130
+    assert len(list(tmp_path.glob("history/a.tumor/*/*"))) == 5
 
 
 def test_an_interrupted_sheet_keeps_its_finished_cases(home, cli, tmp_path):
