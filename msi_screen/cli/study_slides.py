@@ -97,8 +97,8 @@ def search(
 
 
 def _show(study: "Study", out: Path) -> None:
+    from msi_core.training.team import is_leader
     from msi_screen.slide_training.studies.results import REPORT
-    from wsi_msi.training.slide.team import is_leader
 
     if is_leader():
         print_table(study.columns, study.cells)

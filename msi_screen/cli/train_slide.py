@@ -48,11 +48,11 @@ def slide(
     require_vacant(out)
 
     from msi_core.bundle import open_bundle
+    from msi_core.training.team import is_leader
     from msi_screen.pages.wording import interval
     from msi_screen.slide_training.findings import auc_sentence, threshold_sentence
     from msi_screen.slide_training.train import train_slide
     from wsi_msi.training.slide.compile import is_close_enough
-    from wsi_msi.training.slide.team import is_leader
 
     with progress_bars() as bars:
         progress = bars if is_leader() else silent

@@ -18,6 +18,7 @@ from msi_core.statistics.auc import auc_interval
 from msi_core.statistics.cohort import Cohort
 from msi_core.threads import usable_cores
 from msi_core.training.loop import History, start_fabric
+from msi_core.training.team import is_leader, share_out
 from msi_screen.cases import Case
 from msi_screen.sheet import read_sheet
 from msi_screen.slide_training import splitting
@@ -36,7 +37,6 @@ from wsi_msi.training.slide import reference
 from wsi_msi.training.slide.bags import TrainingCase
 from wsi_msi.training.slide.ensemble import Ensemble
 from wsi_msi.training.slide.initial import initial_network
-from wsi_msi.training.slide.team import is_leader, share_out
 from wsi_msi.training.slide.tile_cache import CachedSlide, SlideSource, TileCache
 
 _MOST_SLIDES_AT_ONCE = 16

@@ -10,12 +10,12 @@ from msi_core.fingerprint import digest
 from msi_core.labels import Label
 from msi_core.progress import Progress
 from msi_core.tables import is_missing
+from msi_core.training.team import share_out
 from msi_screen.cases import Case, SlideEntry
 from msi_screen.columns import carried_cell
-from msi_screen.gleason import gleason_score
+from msi_screen.gleason import grade_outside
 from msi_screen.slide_training.recipe import Exclusions, SlideRecipe
 from wsi_msi.identity import fingerprint_slide, slide_in_folder
-from wsi_msi.training.slide.team import share_out
 from wsi_msi.training.slide.tile_cache import SlideSource
 
 
@@ -131,11 +131,12 @@ def _note_copies(specimens: Sequence[Specimen], omissions: Omissions) -> None:
 def _reason_in_sheet(case: Case, rules: Exclusions) -> str | None:
     if case.label not in (Label.MSI_H, Label.MSS):
         return "equivocal label" if case.label else "no label"
-    grade = gleason_score(cell(case, "gleason"))
-    if grade and rules.min_gleason and grade < rules.min_gleason:
-        return f"Gleason under {rules.min_gleason}"
     reasons = [_reason_for_slide(slide, rules) for slide in case.slides] or ["no slide"]
-    return reasons[0] if all(reasons) else None
+    if all(reasons):
+        return reasons[0]
+    if grade := grade_outside(case.carried, rules.min_gleason):
+        return f"Gleason under {rules.min_gleason}" if grade.score else f"unclear {grade.column}"
+    return None
 
 
 def _reason_for_slide(slide: SlideEntry, rules: Exclusions) -> str | None:

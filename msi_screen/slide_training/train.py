@@ -15,6 +15,7 @@ from msi_core.operating_point import NoThreshold, OperatingPoint
 from msi_core.pooling import Calibration
 from msi_core.progress import Progress, silent
 from msi_core.statistics.calibration import MIN_POSITIVE_PATIENTS, fit_operating_point
+from msi_core.training.team import is_leader
 from msi_screen.slide_training import report
 from msi_screen.slide_training.experiment import (
     CrossValidation,
@@ -33,7 +34,6 @@ from wsi_msi.appearance import Appearance
 from wsi_msi.model import Population, SlideModel, TrainingData, Validation
 from wsi_msi.training.slide.compile import check_fast_paths, export
 from wsi_msi.training.slide.reference import spread_out
-from wsi_msi.training.slide.team import is_leader
 
 _FEWEST_AGREEMENT_BAGS = 30
 _NO_HOLDOUT = (

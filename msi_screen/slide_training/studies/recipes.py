@@ -12,6 +12,7 @@ from msi_core.pooling import Calibration
 from msi_core.progress import Progress, silent
 from msi_core.statistics.auc import auc_difference
 from msi_core.statistics.cohort import Floats
+from msi_core.training.team import is_leader
 from msi_screen.evaluation.metrics import compare_in_pairs
 from msi_screen.pages.charts import GREY, chart, short_label
 from msi_screen.slide_training.experiment import (
@@ -27,7 +28,6 @@ from msi_screen.slide_training.score_table import Row, case_row, write_rows
 from msi_screen.slide_training.selection import Specimen, cell
 from msi_screen.slide_training.studies.results import Study, auc_columns, prefixed
 from wsi_msi.model import Validation
-from wsi_msi.training.slide.team import is_leader
 
 SCORES = "scores.csv"
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msi_core import atomic
 from msi_core.progress import Progress
+from msi_core.training.team import is_leader
 from msi_screen.pages.content import SYNTHETIC, Block, DataTable, Section
 from msi_screen.pages.render import render_sections
 from msi_screen.slide_training.score_table import Row, write_rows
 from wsi_msi.model import Discrimination
-from wsi_msi.training.slide.team import is_leader
 
 RESULTS = "results.csv"
 REPORT = "report.html"

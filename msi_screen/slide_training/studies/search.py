@@ -15,12 +15,12 @@ from msi_core.progress import Progress, silent
 from msi_core.records import Record
 from msi_core.resources import SHIPPED_CONFIGS
 from msi_core.settings import load_settings
+from msi_core.training.team import is_leader
 from msi_screen.slide_training.experiment import cache_folder, cross_validate, prepare
 from msi_screen.slide_training.recipe import SlideRecipe
 from msi_screen.slide_training.score_table import Row
 from msi_screen.slide_training.studies.results import Study, prefixed
 from wsi_msi.model import Validation
-from wsi_msi.training.slide.team import is_leader
 
 BEST = "best.yaml"
 PAPER_GRID = SHIPPED_CONFIGS / "slide-grid.yaml"

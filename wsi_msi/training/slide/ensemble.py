@@ -12,6 +12,7 @@ from msi_core.progress import Progress
 from msi_core.resources import VERSION
 from msi_core.threads import usable_cores
 from msi_core.training.loop import History, fit, start_fabric
+from msi_core.training.team import share_out
 from wsi_msi.model import SlideModel
 from wsi_msi.network import Member
 from wsi_msi.training.slide.bags import TrainingCase
@@ -21,7 +22,6 @@ from wsi_msi.training.slide.initial import initial_network
 from wsi_msi.training.slide.learner import BagLearner, BagTask
 from wsi_msi.training.slide.reference import spread_out
 from wsi_msi.training.slide.settings import TrainingSettings
-from wsi_msi.training.slide.team import share_out
 from wsi_msi.training.slide.tile_cache import CachedSlide
 
 _STANDARDISING_CASES = 256
