@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 from msi_core.fingerprint import digest
 from msi_core.labels import Label
 from msi_core.pooling import BagSummary, merge
-from msi_core.tables import is_missing
 from msi_screen.cases import Case, SlideEntry
-from msi_screen.gleason import gleason_score, least_score_of_grade_group
+from msi_screen.gleason import grade_outside
 from msi_screen.next_step import Action, CaseState, NextStep, next_step
 from msi_screen.runs.ledger import Decision, Pick
 from msi_screen.runs.records import ModelCopy, Stored
@@ -180,11 +178,7 @@ def view_case(
         threshold=point.threshold if point else None,
         gaps=tuple(gaps),
         strange=tuple(why for slide in counted if (why := _strangeness(slide, model))),
-        outside_population=_outside_population(
-            model.spec.population.min_gleason,
-            case.carried.get("gleason", ""),
-            case.carried.get("grade_group", ""),
-        ),
+        outside_population=_outside_population(case, model.spec.population.min_gleason),
     )
     verdict, reason = triage(findings)
     if bags:
@@ -260,15 +254,8 @@ def _strangeness(slide: SlideView, model: ModelCopy) -> str | None:
     return None
 
 
-@lru_cache(maxsize=1024)  # an archive has the same few spellings again and again
-def _outside_population(least: int | None, gleason: str, grade_group: str) -> str | None:
-    for column, written, score_of in (
-        ("gleason", gleason, gleason_score),
-        ("grade_group", grade_group, least_score_of_grade_group),
-    ):
-        if least is None or is_missing(written):
-            continue
-        if (score_of(written) or 0) >= least:
-            return None
-        return f"the model is validated for Gleason {least} and up, and {column} is '{written}'"
-    return None  # Hu et al. kept cases of unknown grade
+def _outside_population(case: Case, least: int | None) -> str | None:
+    if not (grade := grade_outside(case.carried, least)):
+        return None
+    written = f"{grade.column} is '{grade.written}'"
+    return f"the model is validated for Gleason {least} and up, and {written}"

@@ -16,13 +16,12 @@ from msi_core.operating_point import NoThreshold
 from msi_core.statistics.calibration import fit_operating_point
 from msi_core.statistics.verification import sampling_weights
 from msi_screen.evaluation.command import evaluate
-from msi_screen.gleason import gleason_score
+from msi_screen.gleason import case_grade, grade_outside
 from msi_screen.runs.records import ModelCopy
 from msi_screen.slide_training.findings import threshold_sentence
 from msi_screen.slide_training.labelled_run import RunCase, open_labelled_run
 from msi_screen.slide_training.recipe import DEFAULT_SENSITIVITY, Exclusions
 from msi_screen.slide_training.score_table import case_row, write_rows
-from msi_screen.slide_training.selection import cell
 from wsi_msi.appearance import Appearance
 from wsi_msi.model import Discrimination, Population, SlideModel
 
@@ -63,7 +62,8 @@ def calibrate(
     spec = source.spec(SlideModel)
 
     scored = [own for own in labelled_run.cases if own.view.bag]
-    covered = [own for own in scored if _is_in_population(own, spec)]
+    least = spec.population.min_gleason
+    covered = [own for own in scored if not grade_outside(own.case.carried, least)]
     logits = np.array([own.view.bag.mean_logit for own in covered if own.view.bag])
     notes = _notes(labelled_run.cases, scored, covered, labelled_run.unmatched)
     audited = [own.view.pick is not None and own.view.pick.kind == "audit" for own in covered]
@@ -120,21 +120,14 @@ def _open_source(copy: ModelCopy, moved_to: Path | str | None) -> Bundle:
     return bundle
 
 
-def _grade(own: RunCase) -> int | None:
-    return gleason_score(cell(own.case, "gleason"))
-
-
-def _is_in_population(own: RunCase, model: SlideModel) -> bool:
-    grade, least = _grade(own), model.population.min_gleason
-    return not (grade and least and grade < least)
-
-
 def _scope(used: Sequence[RunCase], model: SlideModel) -> dict[str, object]:
     """A threshold holds for cases like those that it was set on, whatever the model trained on."""
     traits = [slide.result.traits for own in used for slide in own.view.slides if slide.in_bag]
     scope: dict[str, object] = {"appearance": Appearance.of(traits)}
-    lowest, usual = min(filter(None, map(_grade, used)), default=0), Exclusions().min_gleason
-    if model.population.min_gleason is None and usual and lowest >= usual:
+    grades = [grade for own in used if (grade := case_grade(own.case.carried))]
+    usual = Exclusions().min_gleason
+    has_lower = any(usual and grade.score and grade.score < usual for grade in grades)
+    if model.population.min_gleason is None and grades and not has_lower:
         scope["population"] = Population(min_gleason=usual)
     return scope
 
@@ -149,7 +142,7 @@ def _notes(
     unused = {
         "are not in the run": len(unmatched),
         "have no score": labelled[0] - labelled[1],
-        "are under the model's lowest Gleason score": labelled[1] - labelled[2],
+        "have a grade that is unclear, or under the model's lowest": labelled[1] - labelled[2],
     }
     return [
         f"Not used: {count:,} labelled cases that {why}." for why, count in unused.items() if count

@@ -22,7 +22,7 @@ class Exclusions(Record):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     min_gleason: PositiveInt | None = 7
-    """Cases of unknown grade stay."""
+    """By `gleason` or `grade_group`. A case with no grade stays, and an unclear grade does not."""
     conflicting_labels: bool = True
     """Leave out a patient who has both an MSI-H and an MSS case."""
     where: dict[str, tuple[str, ...]] = Field({"qc": ("fail", "failed")})

@@ -11,7 +11,7 @@ from msi_core.errors import InputError
 from msi_core.fingerprint import digest
 from msi_core.folds import assign_folds
 from msi_core.statistics.calibration import MIN_NEGATIVE_PATIENTS, MIN_POSITIVE_PATIENTS
-from msi_screen.gleason import gleason_score
+from msi_screen.gleason import case_grade
 from msi_screen.slide_training.recipe import Holdout, Split
 from msi_screen.slide_training.selection import Specimen, cell, linked_groups, require_column
 
@@ -112,5 +112,6 @@ def _is_held_out(specimen: Specimen, column: str, rule: Holdout) -> bool:
 def _stratum(specimen: Specimen, split: Split) -> str:
     values = {column: cell(specimen.case, column).casefold() for column in split.stratify_by}
     if "gleason" in values:
-        values["gleason"] = str(gleason_score(values["gleason"]))
+        grade = case_grade(specimen.case.carried)
+        values["gleason"] = str(grade and grade.score)
     return "|".join(values.values())

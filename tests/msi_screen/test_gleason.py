@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from msi_screen.gleason import gleason_score, grade_group, least_score_of_grade_group
+from msi_screen.gleason import gleason_score, grade_group, grade_outside, least_score_of_grade_group
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,21 @@ def test_grade_groups():
     written = {"1": 6, "GG2": 7, "3.0": 7, "ISUP 4": 8, "1; 5": 9, "Grade group 1 (3+3)": 6}
     written |= {"3+3": None, "7": None, "high": None}
     assert {text: least_score_of_grade_group(text) for text in written} == written
+
+
+@pytest.mark.parametrize(
+    ("gleason", "group", "outside"),
+    [
+        *[("3+3", "", True), ("GG1", "", True), ("", "1", True), ("Unknown", "GG1", True)],
+        *[("3", "", True), ("grade 3", "", True), ("6 or less", "", True), ("", "low", True)],
+        *[("3+4", "", False), ("ISUP 2", "", False), ("3+3; GG3", "", False), ("", "2", False)],
+        *[("4", "4", False), ("", "", False), ("Unknown", "NA", False)],
+    ],
+)
+def test_who_is_outside_a_model_for_gleason_7_and_up(gleason, group, outside):
+    carried = {"gleason": gleason, "grade_group": group}
+    assert bool(grade_outside(carried, 7)) is outside
+    assert grade_outside(carried, None) is None
 
 
 @given(st.text("0134567+=(); /.gs٣²\n"))

@@ -36,6 +36,8 @@ def test_every_case_is_kept_or_has_a_reason(tmp_path):
         {"case_id": "kept", "label": "MSS", "Gleason score": "3+4"},
         {"case_id": "ungraded", "label": "MSI-H"},
         {"case_id": "low", "label": "MSS", "Gleason score": "3+3"},
+        {"case_id": "low group", "label": "MSS", "ISUP": "1"},
+        {"case_id": "vague", "label": "MSS", "Gleason score": "6 or 7"},
         {"case_id": "unsure", "label": "MSI-L"},
         {"case_id": "blank", "label": ""},
         {"case_id": "qc", "label": "MSS", "qc": "Fail"},
@@ -49,6 +51,8 @@ def test_every_case_is_kept_or_has_a_reason(tmp_path):
     assert {s.case.case_id for s in kept} == {"kept", "ungraded"}
     assert omissions.reasons == {
         "low": "Gleason under 7",
+        "low group": "Gleason under 7",
+        "vague": "unclear gleason",
         "unsure": "equivocal label",
         "blank": "no label",
         "qc": "qc is fail",
@@ -125,6 +129,16 @@ def test_folds_keep_patients_or_sites_whole_and_balance_scanners():
     assert sorted(strata.values()) == [4] * 10 + [12] * 10
     folds = splitting.deal_folds(cases, Split(group_by="site"), 5)
     assert len({(s.case.carried["site"], f) for s, f in zip(cases, folds, strict=True)}) == 10
+
+
+def test_grade_groups_are_balanced_like_gleason_scores():
+    by_score, by_group = (
+        [specimen(n, n < 20, **{column: grades[n % 2]}) for n in range(60)]
+        for column, grades in (("gleason", ("7", "9")), ("grade_group", ("2", "5")))
+    )
+    assert (
+        splitting.deal_folds(by_score, Split(), 5) == splitting.deal_folds(by_group, Split(), 5)
+    ).all()
 
 
 def test_titration_subsets_are_nested_and_keep_the_prevalence():

@@ -22,14 +22,15 @@ from msi_screen.orchestrator import run
 from msi_screen.runs.ledger import Pick
 from msi_screen.runs.worklist import open_run
 from msi_screen.settings import RunSettings
-from msi_screen.slide_training.calibrate import calibrate
+from msi_screen.slide_training.calibrate import _scope, calibrate
 from msi_screen.slide_training.experiment import cross_validate, prepare
+from msi_screen.slide_training.labelled_run import open_labelled_run
 from msi_screen.slide_training.recipe import load_recipe
 from msi_screen.slide_training.studies.bag_size import sampled_logits, study_bag_size
 from msi_screen.slide_training.train import train_slide
 from tests.builders.slides import slide_file
 from tests.builders.training_cohorts import tiny_recipe, write_sheet
-from wsi_msi.model import SlideModel
+from wsi_msi.model import Population, SlideModel
 from wsi_msi.training.slide.ensemble import Ensemble
 from wsi_msi.training.slide.feeds import PixelFeed
 
@@ -237,6 +238,18 @@ def test_calibrate_changes_the_threshold_and_nothing_that_scores(
     assert calibrated.model.operating_point.target_sensitivity == 0.7
     assert calibrated.notes == ["Not used: 1 labelled cases that are not in the run."]
     assert json.loads((tmp_path / "new" / "metrics.json").read_text())["n"] == 48
+
+
+def test_calibrate_goes_by_grade_groups(rows, trained, scored_run, tmp_path):
+    labels = [row | {"grade_group": 2 + n % 4} for n, row in enumerate(held_out(rows))]
+    high = write_sheet(tmp_path / "high.csv", labels)
+    mixed = write_sheet(tmp_path / "mixed.csv", [labels[0] | {"grade_group": 1}, *labels[1:]])
+    assert calibrate(scored_run, mixed, tmp_path / "narrow").model.operating_point.cases == 47
+
+    for_all_grades = trained.model.model_copy(update={"population": Population()})
+    for sheet, population in ((high, Population(min_gleason=7)), (mixed, None)):
+        used = [own for own in open_labelled_run(scored_run, sheet, None).cases if own.labelled]
+        assert _scope(used, for_all_grades).get("population") == population
 
 
 def test_calibrate_refuses_what_cannot_support_a_threshold(rows, trained, scored_run, tmp_path):
