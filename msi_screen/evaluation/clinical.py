@@ -19,6 +19,14 @@ MIN_PATIENTS_A_TERM = 5
 
 
 @dataclass(frozen=True)
+class Flags:
+    """What a fixed rule said of each case. A run may neither flag a case nor clear it."""
+
+    flagged: Mask
+    decided: Mask
+
+
+@dataclass(frozen=True)
 class Subgroup:
     name: str
     n: int
@@ -28,6 +36,8 @@ class Subgroup:
     sensitivity: Estimate | None
     """Under a set threshold or a run's flags, like `specificity`."""
     specificity: Estimate | None
+    undecided: int
+    """The cases that those two leave out, as the run neither flagged nor cleared them."""
 
 
 @dataclass(frozen=True)
@@ -103,16 +113,18 @@ def log_odds(scores: Floats) -> Floats:
     return np.asarray(logit(np.clip(scores, 1e-6, 1 - 1e-6))) if is_probability(scores) else scores
 
 
-def measure_subgroup(cohort: Cohort, name: str, inside: Mask, flagged: Mask | None) -> Subgroup:
+def measure_subgroup(cohort: Cohort, name: str, inside: Mask, flags: Flags | None) -> Subgroup:
     cases, patients = cohort.subset(inside), Patients.of(cohort, inside)
     scores = patients.mean_scores
     test = rank_sum_test(scores[patients.labels], scores[~patients.labels])
-    sensitivity, specificity = (
-        share(cases, flagged[inside] == cases.labels, among=side)
-        if flagged is not None and side.any()
-        else None
-        for side in (cases.labels, ~cases.labels)
-    )
+    sensitivity = specificity = None
+    if flags:
+        decided = flags.decided[inside]
+        is_right = flags.flagged[inside] == cases.labels
+        sensitivity, specificity = (
+            share(cases, is_right, among=side) if side.any() else None
+            for side in (decided & cases.labels, decided & ~cases.labels)
+        )
     return Subgroup(
         name=name,
         n=len(cases.scores),
@@ -121,6 +133,7 @@ def measure_subgroup(cohort: Cohort, name: str, inside: Mask, flagged: Mask | No
         mann_whitney_p=test.p_value if test else None,
         sensitivity=sensitivity,
         specificity=specificity,
+        undecided=int(np.sum(inside & ~flags.decided)) if flags else 0,
     )
 
 

@@ -60,6 +60,9 @@ def _subgroups(cohort: Cohort, covariates: Sequence[Covariate], metrics: Metrics
     if last_point.target_sensitivity is None:
         columns += ["Sensitivity", "Specificity"]
         footnote += f" Sensitivity and specificity are for the rule “{last_point.rule}”."
+        if metrics.undecided.cases:
+            columns.append("Undecided")
+            footnote += " They leave out the undecided: cases that it neither flagged nor cleared."
     rows: _Rows = []
     pictures = []
     for covariate in covariates:
@@ -81,6 +84,7 @@ def _subgroup_row(group: Subgroup) -> list[object]:
         p_value(group.mann_whitney_p),
         estimate_cell(group.sensitivity, percent),
         estimate_cell(group.specificity, percent),
+        group.undecided,
     ]
 
 

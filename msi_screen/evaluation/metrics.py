@@ -18,6 +18,7 @@ from msi_screen.evaluation import clinical
 from msi_screen.evaluation.covariates import Covariate
 from msi_screen.evaluation.inputs import Accounting, ScoredTable
 from msi_screen.pages.content import SYNTHETIC, Banner
+from msi_screen.triage import Triage
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,18 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Undecided:
+    """Scored cases that a run neither flagged nor cleared. Its flags are measured on the rest."""
+
+    positives: int = 0
+    negatives: int = 0
+
+    @property
+    def cases(self) -> int:
+        return self.positives + self.negatives
+
+
+@dataclass(frozen=True)
 class Metrics:
     """`n` counts the analysed rows: those with a score and a label of MSI-H or MSS."""
 
@@ -70,6 +83,7 @@ class Metrics:
     warnings: list[Banner]
     accounting: Accounting
     operating_points: list[Performance]
+    undecided: Undecided
     calibration: Reliability | None
     subgroups: dict[str, list[clinical.Subgroup]]
     cohort: dict[str, clinical.Characteristic]
@@ -91,10 +105,14 @@ def measure(
     cohort = scored.cohort
     auc, ranking = auc_interval(cohort), Ranking(cohort)
     points = at_sensitivities(cohort, sensitivities, prevalence)
-    flagged = _flags(scored, threshold)
-    if flagged is not None:
-        rule = "Run’s flags" if threshold is None else "Set threshold"
-        points.append(of_fixed_rule(cohort, flagged, prevalence, rule=rule, threshold=threshold))
+    flags, undecided = _flags(scored, threshold), Undecided()
+    if flags:
+        labels = cohort.labels[~flags.decided]
+        undecided = Undecided(int(labels.sum()), int((~labels).sum()))
+        cases, flagged = cohort.subset(flags.decided), flags.flagged[flags.decided]
+        if cases.has_both_classes:
+            rule = "Run’s flags" if threshold is None else "Set threshold"
+            points.append(of_fixed_rule(cases, flagged, prevalence, rule=rule, threshold=threshold))
     return Metrics(
         n=len(cohort.scores),
         positives=int(cohort.labels.sum()),
@@ -108,13 +126,14 @@ def measure(
         ),
         weighted=scored.weighting is not None,
         synthetic=synthetic,
-        warnings=[SYNTHETIC] * synthetic + _warnings(scored, covariates, auc),
+        warnings=[SYNTHETIC] * synthetic + _warnings(scored, covariates, auc, undecided),
         accounting=scored.accounting,
         operating_points=points,
+        undecided=undecided,
         calibration=_reliability(cohort) if clinical.is_probability(cohort.scores) else None,
         subgroups={
             covariate.column: [
-                clinical.measure_subgroup(cohort, name, inside, flagged)
+                clinical.measure_subgroup(cohort, name, inside, flags)
                 for name, inside in _with_unknown(covariate).items()
             ]
             for covariate in covariates
@@ -153,13 +172,14 @@ def _with_unknown(covariate: Covariate) -> dict[str, Mask]:
     return covariate.subgroups | ({"Unknown": unknown} if unknown.any() else {})
 
 
-def _flags(scored: ScoredTable, threshold: float | None) -> Mask | None:
+def _flags(scored: ScoredTable, threshold: float | None) -> clinical.Flags | None:
     """From the threshold that was given or, for a run's own table, as the run gave them."""
     if threshold is not None:
-        return scored.cohort.scores >= threshold
-    triage = scored.cells("triage")
-    if scored.columns.score == "score" and {"flagged", "not_flagged"} & set(triage):
-        return np.array([cell == "flagged" for cell in triage])
+        return clinical.Flags(scored.cohort.scores >= threshold, np.ones_like(scored.cohort.labels))
+    triage = np.array(scored.cells("triage"))
+    decided = np.isin(triage, (Triage.FLAGGED, Triage.NOT_FLAGGED))
+    if scored.columns.score == "score" and decided.any():
+        return clinical.Flags(triage == Triage.FLAGGED, decided)
     return None
 
 
@@ -191,14 +211,23 @@ def _mean_score(cohort: Cohort) -> float:
     return float(np.average(cohort.scores, weights=cohort.weights))
 
 
-def _warnings(scored: ScoredTable, covariates: Sequence[Covariate], auc: Estimate) -> list[Banner]:
+def _warnings(
+    scored: ScoredTable, covariates: Sequence[Covariate], auc: Estimate, undecided: Undecided
+) -> list[Banner]:
     """What a reader must know before believing the figures."""
     cohort, unscored = scored.cohort, scored.accounting.unscored_positives
     warnings = []
     if scored.lean_to_top:
         text = f"Sensitivities here may be far too high, as {scored.lean_to_top}."
         warnings.append(Banner("Labels favour high scores", text))
-    if "unvalidated" in scored.cells("triage"):
+    if undecided.cases:
+        text = (
+            f"The run neither flagged nor cleared {undecided.positives:,} MSI-H and "
+            f"{undecided.negatives:,} MSS cases that have a score. Its flags are measured on the "
+            "other cases alone, if those hold both classes."
+        )
+        warnings.append(Banner("Unvalidated or incomplete cases", text))
+    elif Triage.UNVALIDATED in scored.cells("triage"):
         text = "The run could not flag some or all of these cases. This report sets no threshold."
         warnings.append(Banner("Unvalidated model", text))
     positives, negatives = (cohort.count_patients(side) for side in (cohort.labels, ~cohort.labels))

@@ -61,18 +61,26 @@ def _summary(scored: ScoredTable, metrics: Metrics, notes: Sequence[str]) -> Sec
     if metrics.against_gleason:
         findings.append(clinical_report.grade_verdict(metrics.against_gleason))
     if fixed := [point for point in metrics.operating_points if not point.target_sensitivity]:
-        findings.append(_rule_sentence(fixed[0]))
+        findings.append(_rule_sentence(fixed[0], metrics.undecided.cases))
     picture = figures.discrimination(scored.cohort, metrics)
     return Section("Summary", [KeyFigures(key_figures), " ".join(findings), *notes, picture])
 
 
-def _rule_sentence(point: Performance) -> str:
+def _rule_sentence(point: Performance, undecided: int) -> str:
     sensitivity, specificity = (
         f"{percent(rate.value)} ({interval(rate.ci, percent)})"
         for rate in (point.sensitivity, point.specificity)
     )
     rule = "As the run flagged" if point.threshold is None else f"At {point.threshold:g} and above"
-    return f"{rule}, sensitivity is {sensitivity} and specificity {specificity}."
+    among = f", leaving out {undecided:,} cases that it neither flagged nor cleared"
+    rates = f"sensitivity is {sensitivity} and specificity {specificity}"
+    return f"{rule}, {rates}{among if undecided else ''}."
+
+
+def _found_cell(point: Performance, all_positives: int) -> Cell:
+    positives = point.true_positives + point.false_negatives
+    in_all = f"of {all_positives:,} in all" if positives < all_positives else ""
+    return Cell(f"{point.true_positives:,} of {positives:,}", in_all)
 
 
 def _operating_points(metrics: Metrics) -> Section:
@@ -86,16 +94,18 @@ def _operating_points(metrics: Metrics) -> Section:
     )
     if unscored:
         footnote += f" Only “in all” includes the {unscored:,} MSI-H without a score."
+    if undecided := metrics.undecided.cases:
+        footnote += (
+            f" The run’s flags leave out {undecided:,} unvalidated or incomplete cases "
+            f"({metrics.undecided.positives:,} MSI-H)."
+        )
     in_cohort = DataTable(
         ["Rule", "Flagged", "Found", "Sensitivity", "Specificity", *yields],
         [
             [
                 Cell(point.rule, "" if point.threshold is None else f"≥ {point.threshold:g}"),
                 point.true_positives + point.false_positives,
-                Cell(
-                    f"{point.true_positives:,} of {metrics.positives:,}",
-                    f"of {metrics.positives + unscored:,} in all" if unscored else "",
-                ),
+                _found_cell(point, metrics.positives + unscored),
                 estimate_cell(point.sensitivity, percent),
                 estimate_cell(point.specificity, percent),
                 *_yield_cells(point.in_cohort),

@@ -179,6 +179,38 @@ def test_a_runs_table_is_accounted_for_and_marked(run, tmp_path):
         assert text in page
 
 
+def test_cases_that_a_run_left_undecided_do_not_count_as_cleared(run, tmp_path):
+    counts = {
+        "MSS": {"flagged": 10, "not_flagged": 10, "unvalidated": 80},
+        "MSI-H": {"flagged": 8, "not_flagged": 2, "incomplete": 5},
+    }
+    rows = [
+        {
+            "label": label,
+            "score": 0.9 if triage == "flagged" else 0.1,
+            "triage": triage,
+            "site": "a",
+        }
+        for label, triages in counts.items()
+        for triage, count in triages.items()
+        for _ in range(count)
+    ]
+    metrics = run(rows)
+    point, (group,) = metrics.operating_points[-1], metrics.subgroups["site"]
+    for result in (point, group):
+        assert (result.sensitivity.value, result.specificity.value) == (0.8, 0.5)
+    assert point.in_cohort.npv.value == pytest.approx(10 / 12)
+    assert (vars(metrics.undecided), group.undecided) == ({"positives": 5, "negatives": 80}, 85)
+    page = (tmp_path / "out" / "report.html").read_text()
+    for text in ("5 MSI-H and 80 MSS", "leaving out 85", "8 of 10", "of 15 in all", "Undecided"):
+        assert text in page
+
+    assert run(rows, threshold=0.5).operating_points[-1].specificity.value == 0.9
+    no_decided_positive = run([*rows[:100], *rows[110:]])
+    assert all(point.target_sensitivity for point in no_decided_positive.operating_points)
+    assert no_decided_positive.undecided.cases == 85
+
+
 def test_row_order_and_repeated_slides_change_no_statistic(run, tmp_path):
     rows = [row | {"patient": row["case_id"]} for row in scored_rows(150, 40)]
     once = run(rows)
