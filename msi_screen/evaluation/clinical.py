@@ -79,7 +79,7 @@ class AgainstGrade:
     grade_auc: Estimate
     auc_difference: Difference
     added_value_p: float | None
-    """The likelihood-ratio test of grade and score against grade alone."""
+    """The likelihood-ratio test of grade and score against grade alone, given enough patients."""
 
 
 @dataclass(frozen=True)
@@ -198,6 +198,7 @@ def against_grade(cohort: Cohort, covariates: Sequence[Covariate]) -> AgainstGra
     score_term, grade_term = _terms(patients, [grade]).values()
     alone = fit_logistic([grade_term], patients.labels)
     together = fit_logistic([grade_term, score_term], patients.labels)
+    enough = min(patients.counts) >= 2 * MIN_PATIENTS_A_TERM
     score_auc, grade_auc, difference = compare_aucs(graded, grades)
     return AgainstGrade(
         title=grade.title,
@@ -206,7 +207,7 @@ def against_grade(cohort: Cohort, covariates: Sequence[Covariate]) -> AgainstGra
         score_auc=score_auc,
         grade_auc=grade_auc,
         auc_difference=difference,
-        added_value_p=together.p_value_against(alone) if together and alone else None,
+        added_value_p=together.p_value_against(alone) if enough and together and alone else None,
     )
 
 

@@ -222,7 +222,8 @@ def _methods(scored: ScoredTable, metrics: Metrics) -> Section:
         f"Intervals are 95% percentile intervals of {RESAMPLES:,} seeded bootstrap resamples of "
         f"the {metrics.patients:,} patients, each drawn with all of their cases. With fewer than "
         f"{FEW_PATIENTS} patients in a class, or perfect separation, an AUC’s interval is widened "
-        "to cover Newcombe’s score interval.",
+        "to cover Newcombe’s score interval. A difference of AUCs is then widened to cover their "
+        "two intervals, squared and added, and has no p-value.",
         "A sensitivity’s interval is exact (Clopper-Pearson), and counts a patient once. At a "
         "target, each resample chooses its own threshold. The intervals of specificity, PPV and "
         "NPV cover both that bootstrap and the exact intervals at the stated threshold.",

@@ -63,6 +63,21 @@ def test_paired_difference_agrees_with_delongs(cases):
     assert auc_difference(Cohort.of(scores, labels), 2 * scores).p_value == 1
 
 
+@pytest.mark.parametrize("positives", [1, 2, 3])
+def test_with_few_positives_two_noise_scores_seldom_differ(positives):
+    rng = np.random.default_rng(0)
+    cohort = Cohort.of(np.zeros(60), np.arange(60) < positives, np.arange(60))
+    found = [auc_difference(cohort.rescored(rng.random(60)), rng.random(60)) for _ in range(40)]
+    assert sum(not own.ci[0] <= 0 <= own.ci[1] for own in found) <= 6  # 2 are expected
+    assert {own.p_value for own in found} == {None}
+
+
+def test_two_perfect_scores_are_not_proved_equal():
+    scores = np.arange(100)
+    low, high = auc_difference(Cohort.of(scores, scores >= 80), scores).ci
+    assert low < -0.01 and high > 0.01
+
+
 def test_neither_order_nor_repeated_slides_change_the_interval(cases):
     scores, labels = cases
     assert auc_interval(Cohort.of(scores[::-1], labels[::-1])) == auc_interval(Cohort.of(*cases))

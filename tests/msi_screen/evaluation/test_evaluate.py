@@ -111,6 +111,11 @@ def test_a_score_that_only_echoes_gleason_adds_nothing(run, tmp_path):
     assert "is not shown to add" in (tmp_path / "out" / "report.html").read_text()
 
 
+def test_a_few_positives_give_no_p_value_against_gleason(run):
+    result = run(scored_rows(200, 4), [*PLAIN, "gleason"]).against_gleason
+    assert (result.auc_difference.p_value, result.added_value_p) == (None, None)
+
+
 def test_a_measure_that_cannot_be_read_is_unknown_and_is_warned_of(run):
     rows = scored_rows(60, 20)
     rows[0]["tissue_mm2"] = "<1"
