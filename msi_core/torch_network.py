@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 from torch import nn
 
 
+def load_weights(module: nn.Module, weights: Path) -> None:
+    """Fill `module` from a bundle's weights file, which must fit it exactly."""
+    module.load_state_dict(safetensors.torch.load_file(weights))
+
+
 class TorchNetwork:
     """A bundle's weights in their torch module. Callers prepare batches while another runs."""
 
@@ -24,7 +29,7 @@ class TorchNetwork:
         if on_gpu:
             # Otherwise recent cards keep only 10 mantissa bits in "float32" convolutions.
             torch.backends.cudnn.allow_tf32 = False
-        module.load_state_dict(safetensors.torch.load_file(weights))
+        load_weights(module, weights)
         self._module = module.eval().to(self._device)
 
     def __call__(self, items: NDArray[Any]) -> NDArray[np.float32]:
