@@ -6,7 +6,9 @@ from pydantic import Field, PositiveInt
 
 from msi_core.records import Record
 from ngs_msi.loci import MAX_LOCUS_BP
+from ngs_msi.settings import Encoding
 
+MIMSI_ORIGIN = "MiMSI (Ziegler et al.)"
 STAGE_ONE_BLOCKS = 2  # the third block halves the maps and widens them
 
 
@@ -47,4 +49,19 @@ class ReadsModel(Record):
     """The assay whose reads the weights were trained on."""
     origin: str
     licence: str = ""
+    encoding: Encoding | None = None
+    """The one that `train ngs` used. MiMSI's own weights take either."""
     validation: dict[str, float] = Field(default_factory=dict)
+
+    @property
+    def doubt_of_mss(self) -> str | None:
+        """Why this model may not rule MSI out, if it may not. MiMSI's validation is its paper."""
+        if not self.validation and self.origin.startswith(MIMSI_ORIGIN):
+            return None
+        if not {"auc_low", "sensitivity"} <= self.validation.keys():
+            return "this model records no validation that lets it rule MSI out"
+        if (low := self.validation["auc_low"]) <= 0.5:
+            return f"this model may be no better than chance (its AUC's interval reaches {low:.2f})"
+        if self.validation["sensitivity"] <= 0.5:
+            return "this model missed at least half of its held-out MSI-H cases"
+        return None

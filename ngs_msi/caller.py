@@ -49,10 +49,16 @@ class Caller:
 
     def __init__(self, bundle: Bundle, settings: ReadSettings, compute: Compute) -> None:
         self.bundle = bundle
-        self.settings = settings
         self._model = bundle.spec(ReadsModel)
+        encoding = self._model.encoding or settings.encoding
+        if settings.encoding not in ("default", encoding):
+            raise InputError(
+                f"model {bundle.manifest.name} was trained with the {encoding} encoding; "
+                f"do not ask for {settings.encoding}"
+            )
+        self.settings = settings.model_copy(update={"encoding": encoding})
         self._compute = compute
-        self._like_mimsi = settings.encoding == "mimsi"
+        self._like_mimsi = encoding == "mimsi"
         self._scorer: Future[Scorer] | None = None
 
     def call(
@@ -127,7 +133,14 @@ class Caller:
         else:
             network, interval = outcome, outcome.interval
             rest = class_without_clonal_loci(network.bag, coverage.loci, test, self.settings)
-            call, reason = decide(interval.network_class, rest, test, tumor_percent, self.settings)
+            call, reason = decide(
+                interval.network_class,
+                rest,
+                test,
+                tumor_percent,
+                self.settings,
+                self._model.doubt_of_mss,
+            )
             figures |= {"score": interval.score, "ci_low": interval.low, "ci_high": interval.high}
             figures["numeric_path"] = network.numeric_path
         # Against the wrong normal, the length test measures nothing.

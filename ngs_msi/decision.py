@@ -89,8 +89,9 @@ def decide(
     test: LengthTest,
     tumor_percent: float | None,
     settings: ReadSettings,
+    doubt_of_model: str | None = None,
 ) -> tuple[Call, str]:
-    """The call and its reason. The table decides, unless the samples cast doubt on its answer."""
+    """The call and its reason. The table decides, unless the samples or the model are in doubt."""
     if test.unstable_percent is None:
         return "indeterminate", f"No read is long enough for the length test; {_IHC}."
     lengths = classify_lengths(test.unstable_percent, settings)
@@ -98,7 +99,7 @@ def decide(
     if call == "indeterminate":
         return call, reason
     if call == "MSS":
-        doubt = _doubt_of_mss(test, tumor_percent, settings)
+        doubt = _doubt_of_mss(test, tumor_percent, settings) or doubt_of_model
         reason += f" {_DETECTION_LIMIT}"
     else:
         doubt = _doubt_of_msi(lengths, without_clonal_loci, test, settings)
@@ -132,6 +133,8 @@ def _doubt_of_mss(
         )
     if tumor_percent is not None and tumor_percent < settings.min_tumor_percent:
         return f"the stated tumour content of {tumor_percent:g}% is too low to rule MSI out"
+    if len(test.loci) < settings.min_loci:
+        return f"the length test could measure too few loci, under {settings.min_loci}"
     return None
 
 
@@ -146,8 +149,8 @@ def _doubt_of_msi(
             "the changed homopolymers are as often longer as shorter, which points to another "
             "person's DNA in the tumour sample"
         )
-    if lengths == "unstable":  # that test allows for stutter, and counts a clonal locus once
-        return None
+    if lengths == "unstable" and len(test.loci) >= settings.min_loci:
+        return None  # that test allows for stutter, and counts a clonal locus once
     if test.stutter.cautious_ratio > settings.max_tumor_stutter_ratio:
         return "the tumour has more PCR stutter than the normal, which looks the same"
     if without_clonal_loci != "MSI-H":

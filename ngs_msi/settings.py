@@ -6,7 +6,7 @@ from pydantic import Field
 
 from msi_core.records import Record
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """In every call's key. Raise it when a change of code, such as a new check, moves calls."""
 
 Encoding = Literal["default", "mimsi"]
@@ -16,6 +16,7 @@ class ReadSettings(Record):
     """How reads become a call. The network's depth and pooling belong to its bundle."""
 
     # "mimsi" feeds the network as MiMSI 0.4.1 does, faults included; see docs/sequencing.md.
+    # "default" gives way to the encoding that a model was trained with.
     encoding: Encoding = "default"
     resamples: int = Field(default=10, ge=2, le=1000)  # Ziegler et al.
     confidence: float = Field(default=0.95, gt=0.5, lt=1)  # Ziegler et al.

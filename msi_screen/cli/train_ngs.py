@@ -41,10 +41,13 @@ def train_ngs(
         return
     for case_id, reason in (left_out | trained.left_out).items():
         errors.print(f"Left out {case_id}: {reason}")
-    figures = trained.bundle.spec(ReadsModel).validation
+    model = trained.bundle.spec(ReadsModel)
+    figures = model.validation
     console.print(
         f"Wrote {out}. Epoch {figures['epoch']:.0f} has AUC {figures['auc']:.2f} on the "
         f"{figures['cases']:.0f} cases that chose it; test it on others with `study concordance`."
     )
+    if doubt := model.doubt_of_mss:
+        console.print(f"It will say indeterminate in place of MSS: {doubt}.")
     if trained.bundle.manifest.synthetic:
         console.print("It was trained on synthetic reads, and its results will say so.")

@@ -13,6 +13,7 @@ from ngs_msi.architecture import ReadsModel, SlimNetwork
 from ngs_msi.encoding import CHANNELS
 from ngs_msi.loci import MAX_LOCUS_BP
 from ngs_msi.network import ReadNetwork
+from ngs_msi.settings import Encoding
 from ngs_msi.simulation.varied import varied_items
 from ngs_msi.training.slimming import narrowed, sideways, without_idle_channels
 from ngs_msi.training.splitting import with_split_layers
@@ -32,6 +33,7 @@ def write_bundle(
     panel: str,
     origin: str,
     licence: str = "",
+    encoding: Encoding | None = None,
     validation: Mapping[str, float] | None = None,
     synthetic: bool = False,
     slim: bool = True,
@@ -51,6 +53,7 @@ def write_bundle(
         panel=panel,
         origin=origin,
         licence=licence,
+        encoding=encoding,
         validation=dict(validation or {}),
     )
     return seal_bundle(

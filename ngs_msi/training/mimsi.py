@@ -15,6 +15,7 @@ from msi_core.atomic import DRAFT_PREFIX, atomic_folder, remove_drafts
 from msi_core.bundle import Bundle, open_bundle
 from msi_core.errors import InputError, MsiError
 from msi_core.fingerprint import sha256_file
+from ngs_msi.architecture import MIMSI_ORIGIN
 from ngs_msi.weights import DEFAULT_MODEL, cached_model_folder, find_model
 
 LICENCE_NOTICE = (
@@ -95,7 +96,7 @@ def _convert(checkpoint: bytes, source: Path) -> Bundle:
                 draft,
                 name=name,
                 panel="MSK-IMPACT",
-                origin=f"MiMSI (Ziegler et al.), checkpoint with SHA-256 {sha256}",
+                origin=f"{MIMSI_ORIGIN}, checkpoint with SHA-256 {sha256}",
                 licence="GPL-3.0",
             )
         remove_drafts(folder.parent)

@@ -1,11 +1,9 @@
 """Trains a reads model on labelled pairs."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import safetensors.torch
 import torch
 
 from msi_core.atomic import atomic_folder, require_vacant
@@ -14,10 +12,14 @@ from msi_core.errors import InputError, refuse_faults
 from msi_core.fingerprint import digest, fingerprint_file
 from msi_core.folds import assign_folds
 from msi_core.progress import Progress, silent
-from msi_core.statistics.auc import auc
+from msi_core.statistics.auc import auc_interval
+from msi_core.statistics.cohort import Cohort
 from msi_core.tables import write_table
 from msi_core.threads import usable_cores
+from msi_core.torch_network import load_weights
+from msi_core.training.checkpoints import checkpoint_beside
 from msi_core.training.loop import History, fit
+from msi_core.training.team import is_leader
 from ngs_msi.alignments import check_alignments
 from ngs_msi.architecture import ReadsModel
 from ngs_msi.cohort import ReadCase
@@ -70,14 +72,15 @@ def train_reads(
         loci_per_step=recipe.loci_per_step,
         like_mimsi=recipe.reads.encoding == "mimsi",
     )
-    checkpoint = out.with_name(f".{out.name}.{_job_key(labelled, recipe, start_from)}.checkpoint")
+    checkpoint = checkpoint_beside(out, _job_key(labelled, recipe, start_from))
     model = BagModel(network)
     history = fit(model, task, recipe.loop, checkpoint=checkpoint, progress=progress)
-    if int(os.environ.get("RANK", 0)):
+    if not is_leader():
         return None
 
     base = start_from.spec(ReadsModel) if start_from else None
     origin = f"trained on {len(task.training)} cases"
+    patients = [case.patient_id for case in bags if held_out[case]]
     with atomic_folder(out) as draft:
         write_bundle(
             network,
@@ -86,7 +89,8 @@ def train_reads(
             panel=recipe.panel or ("simulated reads" if is_simulated else recipe.loci.stem),
             origin=f"{base.origin}, then {origin}" if base else origin,
             licence=base.licence if base else "",
-            validation=_validation_figures(model, task, history),
+            encoding=recipe.reads.encoding,
+            validation=_validation_figures(model, task, patients, history),
             synthetic=is_simulated or bool(start_from and start_from.manifest.synthetic),
             slim=recipe.slim,
         )
@@ -127,8 +131,7 @@ def _check_files(cases: Sequence[ReadCase], reference: Path | None) -> bool:
 def _initial_network(recipe: ReadRecipe, start_from: Bundle | None) -> ReadNetwork:
     if start_from:
         network = ReadNetwork(start_from.spec(ReadsModel).architecture)
-        weights = NetworkFiles.of(start_from.folder).weights
-        network.load_state_dict(safetensors.torch.load_file(weights))
+        load_weights(network, NetworkFiles.of(start_from.folder).weights)
         return network
     if recipe.architecture.columns != MAX_LOCUS_BP:
         raise InputError(f"architecture.columns must stay {MAX_LOCUS_BP}, the longest locus")
@@ -170,17 +173,22 @@ def _job_key(cases: Sequence[ReadCase], recipe: ReadRecipe, start_from: Bundle |
         [(case.patient_id, case.is_msi) for case in cases],
         recipe.model_dump(mode="json"),
         start_from and start_from.checksum,
-    )[:16]
+    )
 
 
-def _validation_figures(model: BagModel, task: ReadTask, history: History) -> dict[str, float]:
+def _validation_figures(
+    model: BagModel, task: ReadTask, patients: list[str], history: History
+) -> dict[str, float]:
     with torch.no_grad():
         logits = task.validation_logits(model, torch.device("cpu")).numpy()
     labels = [bag.is_msi for bag in task.validation]
+    auc = auc_interval(Cohort.of(logits, labels, patients))
     return {
         "cases": len(labels),
         "msi_cases": sum(labels),
-        "auc": auc(logits, labels),
+        "auc": auc.value,
+        "auc_low": auc.ci[0],
+        "sensitivity": float((logits[labels] >= 0).mean()),
         "accuracy": float(((logits >= 0) == labels).mean()),
         "epoch": history.best_epoch + 1,
     }

@@ -79,19 +79,20 @@ def counting_network():
     return network.eval()
 
 
-def counting_bundle(folder, *, slim=False):
+def counting_bundle(folder, *, slim=False, **changes):
     """A reads model in the new `folder`. It calls `simulate_pair`'s cases correctly."""
     from ngs_msi.training.bundling import write_bundle
 
     folder.mkdir(parents=True, exist_ok=True)
+    facts = {"origin": "weights set for tests", "validation": {"auc_low": 1, "sensitivity": 1}}
     return write_bundle(
         counting_network(),
         folder,
         name="counting",
         panel="no panel",
-        origin="weights set for tests",
         synthetic=True,
         slim=slim,
+        **facts | changes,
     )
 
 

@@ -178,4 +178,6 @@ def test_train_ngs(home, cli, tmp_path):
     (home / "recipe.yaml").write_text("loci: loci.list\nfolds: 2\nslim: false\nloop: {epochs: 1}\n")
     shown = cli("train ngs labelled.csv --from counting --config recipe.yaml --out", tmp_path / "m")
     assert "AUC 1.00 on the 2 cases" in shown.output
-    assert json.loads((tmp_path / "m" / "model.json").read_text())["synthetic"]
+    assert "indeterminate in place of MSS" in shown.output
+    manifest = json.loads((tmp_path / "m" / "model.json").read_text())
+    assert (manifest["synthetic"], manifest["spec"]["encoding"]) == (True, "default")

@@ -12,10 +12,11 @@ from ngs_msi.settings import ReadSettings
 from ngs_msi.stutter import Stutter
 
 
-def decided(network, percent, tumor_percent=None, stutter=1.0, lengthened=0, rest=None):
+def decided(network, percent, tumor_percent=None, stutter=1.0, lengthened=0, rest=None, tested=100):
     locus = PairedLocus(Locus("1", 0, 20, 1), None, None)
     loci = [
-        LocusTest(locus, 1, 0, n < percent, False, 1 if n < lengthened else -1) for n in range(100)
+        LocusTest(locus, 1, 0, n < percent, False, 1 if n < lengthened else -1)
+        for n in range(tested)
     ]
     test = LengthTest(loci, Stutter(ratio=stutter, pooled_ratio=stutter))
     return decide(network, rest or network, test, tumor_percent, ReadSettings())
@@ -83,3 +84,10 @@ def test_one_clonal_locus_cannot_make_a_stable_tumour_msi():
         assert class_without_clonal_loci(bag, loci, test, ReadSettings()) == expected
     assert decided("MSI-H", 2, rest="MSS")[0] == "indeterminate"
     assert decided("MSI-H", 30, rest="MSS")[0] == "MSI-H"
+
+
+def test_a_length_test_of_too_few_loci_vouches_for_nothing():
+    assert [decided("MSS", 0, tested=n)[0] for n in (1, 49, 50)] == ["indeterminate"] * 2 + ["MSS"]
+    assert "too few loci" in decided("MSS", 0, tested=1)[1]
+    assert decided("MSI-H", 1, stutter=1.4, tested=1)[0] == "indeterminate"
+    assert decided("MSI-H", 1, tested=1)[0] == "MSI-H"

@@ -48,6 +48,7 @@ def test_training_from_scratch_separates_held_out_cases(trained, recipe, tmp_pat
     for case in cohort(tmp_path, 8, seed=2):
         result = caller.call(case.tumor, case.normal, recipe.loci, evidence_dir=tmp_path)
         assert (result.score > 0.5) == case.is_msi
+        assert "this model" not in result.reason
         assert (result.model, result.panel, result.synthetic) == ("own", "simulated reads", True)
 
 
