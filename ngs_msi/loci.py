@@ -14,9 +14,8 @@ from msi_core.errors import InputError
 MAX_LOCUS_BP = 40  # the width of the network's input
 MIN_LOCUS_BP = 5
 MIN_REPEATS = {1: 10, 2: 5, 3: 5, 4: 5}  # by unit length: the loci that MiMSI was trained on
-MAX_LOCI = 5_000_000  # a whole human genome has fewer
 MAX_LIST_GB = 4
-MAX_LINES = 50_000_000  # room for a genome's shorter repeats too, which are not usable
+MAX_LINES = 5_000_000  # a whole human genome has fewer usable loci
 MAX_LINE_CHARACTERS = 100_000
 UNKNOWN_UNIT = 0
 
@@ -79,8 +78,6 @@ def read_loci(path: Path, *, like_mimsi: bool = False) -> LociList:
             lost["on an excluded contig"] += 1
         else:
             loci.append(locus)
-        if len(loci) > MAX_LOCI:
-            raise InputError(f"{path} has more than {MAX_LOCI:,} usable loci; {_NARROW_IT}")
     if not loci:
         raise InputError(
             f"{path} has no usable locus (a repeat of {MIN_LOCUS_BP} to {MAX_LOCUS_BP} bases); "
@@ -94,9 +91,7 @@ def read_loci(path: Path, *, like_mimsi: bool = False) -> LociList:
 def read_targets(path: Path) -> dict[str, list[tuple[int, int]]]:
     """The intervals of a BED file, by `contig_key`."""
     targets: dict[str, list[tuple[int, int]]] = {}
-    for count, (number, fields) in enumerate(_data_lines(path), start=1):
-        if count > MAX_LOCI:
-            raise InputError(f"{path} has more than {MAX_LOCI:,} targets; merge them")
+    for number, fields in _data_lines(path):
         interval = _parse_interval(fields, f"{path}, line {number}")
         targets.setdefault(contig_key(fields[0]), []).append(interval)
     if not targets:
@@ -111,6 +106,8 @@ def _data_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
         with _open(path, "rt", "utf-8-sig") as file:
             lines = iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), "")
             for number, line in enumerate(lines, start=1):
+                if number > MAX_LINES:  # a pipe, which was not counted first
+                    raise _past_the_limits(path)
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise InputError(
                         f"{path}, line {number} has more than {MAX_LINE_CHARACTERS:,} characters"
@@ -123,8 +120,13 @@ def _data_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"{path} cannot be read as a text list of positions: {error}") from error
 
 
+def is_gzipped(path: Path) -> bool:
+    """A list's name says whether it is compressed."""
+    return path.suffix.lower() in (".gz", ".bgz")
+
+
 def _open(path: Path, mode: str, encoding: str | None = None) -> Any:
-    opener = gzip.open if path.suffix.lower() in (".gz", ".bgz") else open
+    opener = gzip.open if is_gzipped(path) else open
     return opener(path, mode, encoding=encoding)
 
 
@@ -135,8 +137,12 @@ def _require_within_limits(path: Path) -> None:
         while max(size, file.tell()) <= MAX_LIST_GB * 10**9 and lines <= MAX_LINES:
             if not (block := file.read(1 << 20)):
                 return
-            lines += block.count(b"\n")
-    raise InputError(
+            lines += max(block.count(b"\n"), block.count(b"\r"))
+    raise _past_the_limits(path)
+
+
+def _past_the_limits(path: Path) -> InputError:
+    return InputError(
         f"{path} is past the limit of {MAX_LIST_GB} GB or {MAX_LINES:,} lines; {_NARROW_IT}"
     )
 

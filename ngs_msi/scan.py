@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pysam
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from msi_core.atomic import atomic_file, require_writable
 from msi_core.errors import InputError
-from ngs_msi.loci import MAX_LOCUS_BP, MIN_REPEATS, Locus, contig_key, read_targets
+from ngs_msi.loci import MAX_LOCUS_BP, MIN_REPEATS, Locus, contig_key, is_gzipped, read_targets
 
 FLANK_BP = 5
 _SCAN_REPEATS = {**MIN_REPEATS, 5: 3}  # the MSK-IMPACT list has five-base units from three repeats
@@ -37,12 +38,14 @@ def find_loci(fasta: str | Path, out: str | Path, targets: str | Path | None = N
     require_writable(out.parent)
     wanted = read_targets(Path(targets)) if targets else None
     count = 0
-    with atomic_file(out) as partial, partial.open("w", encoding="utf-8") as listing:
-        listing.write(_HEADER)
+    # Unlike gzip's header, BGZF's has no date or name, so one genome always gives one file.
+    opener: Any = pysam.BGZFile if is_gzipped(out) else open
+    with atomic_file(out) as partial, opener(str(partial), "wb") as listing:
+        listing.write(_HEADER.encode())
         for contig, sequence in _contigs(fasta):
             spans = [(0, len(sequence))] if wanted is None else wanted.get(contig_key(contig), [])
             for locus in scan_contig(contig, sequence, spans):
-                listing.write(list_line(locus, sequence))
+                listing.write(list_line(locus, sequence).encode())
                 count += 1
         if not count:
             within = (

@@ -165,7 +165,7 @@ def test_input_past_a_limit_is_refused_within_little_memory_and_time(tmp_path):
     for name, size in (("huge", MAX_LIST_GB * 10**9 + 1), ("one-line", 500_000_000)):
         with (tmp_path / name).open("wb") as file:
             file.truncate(size)  # sparse
-    (tmp_path / "lines.gz").write_bytes(gzip.compress(b"\n" * 10**6) * 51)
+    (tmp_path / "lines.gz").write_bytes(gzip.compress(b"\n" * 10**6) * 6)
     (tmp_path / "a.bed").write_text("1 1000 1012")
     with pysam.AlignmentFile(
         write_bam(tmp_path / "a.bam", [{"start": 990, "cigar": "30M"}])
@@ -190,4 +190,4 @@ for name in ("huge", "lines.gz", "one-line", "a.bed"):
     said = subprocess.check_output(
         [sys.executable, "-c", program], cwd=tmp_path, env=environment, preexec_fn=cap, text=True
     )
-    assert re.search(r"4 GB.*\n.*50,000,000 lines.*\n.*100,000 characters.*\n.*200,000 reads", said)
+    assert re.search(r"4 GB.*\n.* 5,000,000 lines.*\n.*100,000 characters.*\n.*200,000 reads", said)

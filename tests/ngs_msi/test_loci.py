@@ -1,6 +1,8 @@
 import gzip
+import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -74,10 +76,22 @@ def test_bad_lists_are_refused(tmp_path, text, message):
         listed(tmp_path, text)
 
 
-def test_too_many_loci_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(loci_module, "MAX_LOCI", 2)
-    with pytest.raises(InputError, match="more than 2 usable loci"):
-        listed(tmp_path, "1 100 120\n1 200 220\n1 300 320\n")
+@pytest.mark.parametrize("end", ["\n", "\r", "\r\n"])
+def test_too_many_lines_are_refused_before_any_is_parsed(tmp_path, monkeypatch, end):
+    monkeypatch.setattr(loci_module, "MAX_LINES", 2)
+    assert listed(tmp_path, f"1 100 120{end}" * 2).loci
+    with pytest.raises(InputError, match="or 2 lines"):
+        listed(tmp_path, f"not a locus{end}" * 3)
+
+
+def test_too_many_lines_from_a_pipe_are_refused(monkeypatch):
+    monkeypatch.setattr(loci_module, "MAX_LINES", 2)
+    reader, writer = os.pipe()
+    os.write(writer, b"1 100 120\n" * 3)
+    os.close(writer)
+    with pytest.raises(InputError, match="or 2 lines"):
+        read_loci(Path(f"/dev/fd/{reader}"))
+    os.close(reader)
 
 
 @given(st.lists(st.lists(st.sampled_from(["1", "0", "12", "100", "-3", "A", "chr", "²", "#"]))))
@@ -108,6 +122,14 @@ def test_scan_finds_every_planted_locus(lab, tmp_path, monkeypatch):
     assert set(lab.loci.read_text().splitlines()) <= set(
         (tmp_path / "found").read_text().split("\n")
     )
+
+
+def test_scan_compresses_as_the_name_says(lab, tmp_path):
+    plain, *packed = (tmp_path / name for name in ("list", "a.list.gz", "b.BGZ"))
+    for path in (plain, *packed):
+        scan.find_loci(lab.fasta, path)
+        assert read_loci(path).loci == read_loci(plain).loci
+    assert packed[0].read_bytes() == packed[1].read_bytes()
 
 
 def test_scan_writes_the_codes_of_msisensor(tmp_path):
