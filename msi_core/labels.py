@@ -15,6 +15,11 @@ class Label(StrEnum):
     EQUIVOCAL = "equivocal"
 
 
+def is_definite(label: Label | None) -> bool:
+    """Whether a case counts as labelled. An equivocal result cannot show a miss, so it does not."""
+    return label in (Label.MSI_H, Label.MSS)
+
+
 _SPELLINGS = {
     Label.MSI_H: "msih msi msihigh high unstable dmmr mmrd deficient",
     Label.MSS: "mss nonmsih nonmsi stable msistable pmmr mmrp proficient intact",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msi_core.errors import InputError, refuse_faults
-from msi_core.labels import Label, read_label
+from msi_core.labels import Label, is_definite, read_label
 from msi_core.operating_point import NoThreshold
 from msi_core.statistics.cohort import Cohort, Floats, Mask
 from msi_core.statistics.verification import sampling_weights
@@ -85,7 +85,7 @@ def read_scored_table(path: Path, columns: Columns) -> ScoredTable:
 
     accounting = _account(table, columns, labels, np.isfinite(scores))
     positive = np.array([label is Label.MSI_H for label in labels])
-    analysed = np.isfinite(scores) & (positive | [label is Label.MSS for label in labels])
+    analysed = np.isfinite(scores) & [is_definite(label) for label in labels]
     # Every cell breaks ties, so that not even the last bit of a sum depends on the file's order.
     keys = list(zip(ids, scores.tolist(), positive.tolist(), *table.cells.values(), strict=True))
     order = sorted(np.flatnonzero(analysed).tolist(), key=keys.__getitem__)
@@ -178,7 +178,7 @@ def _weigh(
     if column:
         return _given_weights(table, places, column), f"by the column “{column}”", None
     has_score = np.isfinite(scores)
-    labelled = np.array([label is not None for label in labels])
+    labelled = np.array([is_definite(label) for label in labels])
     audited = np.array([cell == "audit" for cell in table.column("pick")])
     found = sampling_weights(scores[has_score], labelled[has_score], audited[has_score])
     if isinstance(found, NoThreshold):

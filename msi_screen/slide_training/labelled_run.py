@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msi_core.errors import InputError
-from msi_core.labels import Label
+from msi_core.labels import Label, is_definite
 from msi_screen.cases import Case
 from msi_screen.runs.views import CaseView
 from msi_screen.runs.worklist import Worklist, open_run
@@ -25,7 +25,7 @@ class RunCase:
 
     @property
     def labelled(self) -> bool:
-        return self.case.label in (Label.MSI_H, Label.MSS)
+        return is_definite(self.case.label)
 
     @property
     def positive(self) -> bool:
@@ -74,7 +74,9 @@ def open_labelled_run(run: Path | str, labels: Path | str, label: str | None) ->
             "if its labels are under another header, name that with --label"
         )
     cases = one_id_a_patient([own.case for own in joined], linked_groups(keys))
-    unmatched = [key for key, case in known.items() if case.label and key not in worklist.by_id]
+    unmatched = [
+        key for key, case in known.items() if is_definite(case.label) and key not in worklist.by_id
+    ]
     linked = [RunCase(own.view, case) for own, case in zip(joined, cases, strict=True)]
     return LabelledRun(worklist, linked, unmatched)
 

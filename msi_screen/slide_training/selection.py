@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from msi_core.errors import InputError, describe, refuse_faults
 from msi_core.fingerprint import digest
-from msi_core.labels import Label
+from msi_core.labels import Label, is_definite
 from msi_core.progress import Progress
 from msi_core.tables import is_missing
 from msi_core.training.team import share_out
@@ -129,7 +129,7 @@ def _note_copies(specimens: Sequence[Specimen], omissions: Omissions) -> None:
 
 
 def _reason_in_sheet(case: Case, rules: Exclusions) -> str | None:
-    if case.label not in (Label.MSI_H, Label.MSS):
+    if not is_definite(case.label):
         return "equivocal label" if case.label else "no label"
     reasons = [_reason_for_slide(slide, rules) for slide in case.slides] or ["no slide"]
     if all(reasons):

@@ -246,6 +246,19 @@ def test_labels_for_the_top_are_warned_of_and_an_audit_is_reweighted(run):
     assert run(rows, [*PLAIN, "stands_for"], weight="stands_for").auc == pytest.approx(weighted.auc)
 
 
+def test_an_equivocal_label_weighs_as_no_label(run):
+    rows = sorted(scored_rows(600, 60), key=lambda row: -row["score"])
+    for rank, row in enumerate(rows):
+        row["pick"] = "capacity" if rank < 120 else "audit" if rank % 4 == 0 else ""
+        row["label"] = row["label"] if row["pick"] else ""
+    prevalences = set()
+    for unclear in ("", "equivocal"):
+        for row in rows[120::8]:
+            row["label"] = unclear
+        prevalences.add(run(rows, [*PLAIN, "pick"]).prevalence)
+    assert len(prevalences) == 1
+
+
 def test_a_second_table_is_paired_by_case(run, tmp_path):
     rows = scored_rows(200, 40)
     others = [row | {"score": row["external"]} for row in rows[:4:-1]]
