@@ -24,7 +24,7 @@ from msi_screen.slide_training.experiment import (
     score_holdout,
 )
 from msi_screen.slide_training.recipe import SlideRecipe
-from msi_screen.slide_training.score_table import Row, case_row, write_rows
+from msi_screen.slide_training.score_table import Row, case_row, one_id_a_patient, write_rows
 from msi_screen.slide_training.selection import Specimen, cell
 from msi_screen.slide_training.studies.results import Study, auc_columns, prefixed
 from wsi_msi.model import Validation
@@ -150,7 +150,8 @@ def _draw(figure: Figure, rows: Sequence[Row]) -> None:
 
 def _score_rows(specimens: Sequence[Specimen], scores: Mapping[str, Floats]) -> list[Row]:
     """For `evaluate --compare`: the recipes' scores are `score_1`, `score_2` and so on."""
+    cases = one_id_a_patient([s.case for s in specimens], [s.patient for s in specimens])
     return [
-        case_row(s.case, (), **{f"score_{n}": own[i] for n, own in enumerate(scores.values(), 1)})
-        for i, s in enumerate(specimens)
+        case_row(case, (), **{f"score_{n}": own[i] for n, own in enumerate(scores.values(), 1)})
+        for i, case in enumerate(cases)
     ]

@@ -1,6 +1,7 @@
 import pytest
 
 from msi_core.errors import InputError
+from msi_core.tables import read_table
 from msi_screen.slide_training.recipe import load_recipe
 from msi_screen.slide_training.studies.recipes import study_recipes
 from msi_screen.slide_training.studies.search import Grid, study_search
@@ -36,6 +37,16 @@ def test_recipes_are_compared_in_pairs_and_between_sections(sheet, cache, tmp_pa
     assert seeing["gain"] == pytest.approx(seeing["auc"] - 0.5)
     assert seeing["gain"] > 0.3
     assert seeing["section_r"] > 0.5
+
+
+def test_copies_of_a_slide_are_one_patient_in_the_scores(cohort_rows, cache, tmp_path):
+    rows = cohort_rows[24:40]
+    copies = [row | {"case_id": f"copy-{row['case_id']}"} for row in rows]
+    sheet = write_sheet(tmp_path / "sheet.csv", [*rows, *copies])
+    recipes = {str(seed): tiny_recipe({"loop.epochs": 1, "loop.seed": seed}) for seed in (0, 1)}
+    study_recipes(sheet, tmp_path / "out", recipes, cache=cache)
+    patients = read_table(tmp_path / "out" / "scores.csv", ["patient_id"]).column("patient_id")
+    assert len(patients) == 2 * len(set(patients)) > 0
 
 
 def test_the_search_writes_the_best_recipe(sheet, cache, tmp_path):
