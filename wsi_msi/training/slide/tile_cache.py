@@ -1,5 +1,6 @@
 """Examines each slide once, as scoring would, and keeps its bag of tiles on disk."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from msi_core.fingerprint import digest, sha256_file
 from msi_core.records import Record
 from msi_core.runtime import Compute
 from wsi_msi.examination import Examiner
+from wsi_msi.reading.source import blaming_the_file
 from wsi_msi.result import SlideResult
 from wsi_msi.sampling import TileWork
 from wsi_msi.segmenter.segment import Segmenter
@@ -85,11 +87,12 @@ class TileCache:
         return slide
 
     def _examine(self, source: SlideSource, file: Path) -> CachedSlide:
-        with (
-            self._examiner.open(source.path, source.hints) as slide,
-            atomic.atomic_file(file) as draft,
-            draft.open("wb") as pixels,
-        ):
+        with ExitStack() as stack:
+            # A fault in the slide costs one slide. One in writing the cache must end training.
+            with blaming_the_file("it cannot be opened"):
+                slide = stack.enter_context(self._examiner.open(source.path, source.hints))
+            draft = stack.enter_context(atomic.atomic_file(file))
+            pixels = stack.enter_context(draft.open("wb"))
 
             def keep(tiles: NDArray[np.uint8]) -> NDArray[np.bool_]:
                 pixels.write(tiles.tobytes())
