@@ -21,7 +21,7 @@ from msi_core.errors import MsiError
 from msi_core.fingerprint import seed_from
 from msi_core.progress import Progress, silent
 from msi_core.runtime import count_gpus
-from msi_core.threads import map_in_order
+from msi_core.threads import map_in_order, usable_cores
 from msi_core.training.settings import LoopSettings
 
 Example = TypeVar("Example")
@@ -52,6 +52,12 @@ class History:
     training: list[float] = field(default_factory=list)
     validation: list[float | None] = field(default_factory=list)
     best_epoch: int = 0
+
+
+def limit_cores(cores: int) -> None:
+    """Keep this process's arithmetic and its pools of threads to so many cores."""
+    os.environ["LOKY_MAX_CPU_COUNT"] = str(cores)  # which `usable_cores` obeys
+    torch.set_num_threads(usable_cores())
 
 
 def start_fabric(settings: LoopSettings) -> Fabric:
@@ -119,6 +125,11 @@ def fit(
     model.load_state_dict(trainer.best_weights)
     model.cpu().eval()
     return history
+
+
+def _require_finite(loss: float | None, name: str) -> None:
+    if loss is not None and not math.isfinite(loss):
+        raise MsiError(f"training diverged (the {name} is not finite); lower the learning rate")
 
 
 class _Trainer:
@@ -211,11 +222,11 @@ class _Trainer:
 
     def close_epoch(self, training_loss: float) -> None:
         """Validate, and keep the weights if they are the best so far."""
-        if not math.isfinite(training_loss):
-            raise MsiError("training diverged (the loss is not finite); lower the learning rate")
+        _require_finite(training_loss, "loss")
         self.model.eval()
         with torch.no_grad(), self.fabric.autocast():
             loss = self.fabric.broadcast(self.task.validation_loss(self.model, self.fabric.device))
+        _require_finite(loss, "validation loss")
         history = self.history
         best = history.validation[history.best_epoch] if history.validation else None
         history.training.append(training_loss)
@@ -244,7 +255,7 @@ class _Trainer:
         state = torch.load(checkpoint, map_location="cpu", weights_only=True)
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])
-        if loss_scale := state.get("loss_scale"):  # only float16 has one
+        if loss_scale := state["loss_scale"]:  # empty but for float16
             self.fabric.strategy.precision.load_state_dict(loss_scale)
         self.best_weights = state["best_weights"]
         self.history = History(**state["history"])

@@ -39,6 +39,9 @@ def slide(
     sensitivity: Sensitivity = None,
     mpp: Mpp = None,
     cache: Cache = None,
+    workers: Annotated[
+        int | None, typer.Option("--workers", min=1, help="Cores to use. Default: all.")
+    ] = None,
 ) -> None:
     """Train and validate a slide model. Run it again to resume."""
     from msi_core.atomic import require_vacant
@@ -48,12 +51,15 @@ def slide(
     require_vacant(out)
 
     from msi_core.bundle import open_bundle
+    from msi_core.training.loop import limit_cores
     from msi_core.training.team import is_leader
     from msi_screen.pages.wording import interval
     from msi_screen.slide_training.findings import auc_sentence, threshold_sentence
     from msi_screen.slide_training.train import train_slide
     from wsi_msi.training.slide.compile import is_close_enough
 
+    if workers:
+        limit_cores(workers)
     with progress_bars() as bars:
         progress = bars if is_leader() else silent
         trained = train_slide(sheet, out, recipe, cache=cache, progress=progress, tell=errors.print)

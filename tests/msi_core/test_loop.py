@@ -7,6 +7,8 @@ from lightning_fabric import Fabric
 from lightning_fabric.plugins import MixedPrecision
 from torch import nn
 
+from msi_core.errors import MsiError
+from msi_core.threads import usable_cores
 from msi_core.training import loop
 from msi_core.training.loop import fit
 from msi_core.training.settings import LoopSettings
@@ -58,6 +60,12 @@ def test_early_stopping_keeps_the_best_epoch():
     assert weight == trained(Line(), SETTINGS.model_copy(update={"epochs": 2}))[0]
 
 
+@pytest.mark.parametrize("losses", [[float("nan"), 1], [3, float("inf")]])
+def test_a_validation_loss_that_is_not_finite_stops_training(losses):
+    with pytest.raises(MsiError, match="validation loss is not finite"):
+        trained(Line(losses), SETTINGS.model_copy(update={"patience": 2}))
+
+
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     checkpoint = tmp_path / "checkpoint"
     with pytest.raises(KeyboardInterrupt):
@@ -80,6 +88,14 @@ def test_float16_scales_its_loss_and_resumes_with_that_scale(tmp_path, monkeypat
     weight, history = trained(Line(), checkpoint=tmp_path / "checkpoint")
     assert (weight, history) == trained(Line())
     assert weight == pytest.approx(2, abs=0.3)
+
+
+def test_cores_can_be_limited(monkeypatch):
+    asked = []
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "64")
+    monkeypatch.setattr(torch, "set_num_threads", asked.append)
+    loop.limit_cores(1)
+    assert (asked, usable_cores()) == ([1], 1)
 
 
 def test_two_processes_learn_what_one_does():
