@@ -8,6 +8,7 @@ import torch
 from msi_core.bundle import NetworkFiles, open_bundle
 from msi_core.errors import InputError
 from msi_core.fingerprint import seed_from
+from msi_core.torch_network import load_weights
 from wsi_msi.model import SlideModel
 from wsi_msi.network import SlideNetwork, build_network
 from wsi_msi.training.slide.settings import TrainingSettings
@@ -55,7 +56,7 @@ def _copy_starter_encoder(network: SlideNetwork, model: SlideModel) -> None:
     spec = bundle.spec(SlideModel)
     with torch.random.fork_rng():
         starter = build_network(spec)
-    starter.load_state_dict(safetensors.torch.load_file(NetworkFiles.of(bundle.folder).weights))
+    load_weights(starter, NetworkFiles.of(bundle.folder).weights)
     available = starter.trunk.frozen.layers
     for member in network.members:
         layers = [*network.trunk.frozen.layers, *member.own.layers]
