@@ -1,5 +1,6 @@
 """The command groups, and the options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,15 @@ app.add_typer(models_app, name="models")
 SOME_INPUT_FAILED = 1
 REFUSED = 2
 
+
+class Arithmetic(StrEnum):
+    AUTO = "auto"
+    FLOAT32 = "float32"
+
+
+Precision = Annotated[
+    Arithmetic | None, typer.Option("--precision", help="float32 is slower, and uses no fast path.")
+]
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
 OutBundle = Annotated[
     Path, typer.Option("--out", metavar="BUNDLE", help="A new folder for the model.")

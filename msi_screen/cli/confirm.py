@@ -7,18 +7,13 @@ from typing import Annotated
 import typer
 
 from msi_core.errors import InputError
-from msi_screen.cli.app import SOME_INPUT_FAILED, Config, OutFolder, Workers, app
+from msi_screen.cli.app import SOME_INPUT_FAILED, Config, OutFolder, Precision, Workers, app
 from msi_screen.cli.terminal import console, print_table, progress_bars
 
 
 class Encoding(StrEnum):
     DEFAULT = "default"
     MIMSI = "mimsi"
-
-
-class Precision(StrEnum):
-    AUTO = "auto"
-    FLOAT32 = "float32"
 
 
 LOCI_OPTION = typer.Option(
@@ -56,9 +51,7 @@ def confirm(
     encoding: Annotated[
         Encoding | None, typer.Option(help="mimsi reproduces MiMSI 0.4.1, faults included.")
     ] = None,
-    precision: Annotated[
-        Precision | None, typer.Option(help="float32 runs the whole network on every locus.")
-    ] = None,
+    precision: Precision = None,
     workers: Workers = None,
     config: Config = None,
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from msi_screen.cli.app import SOME_INPUT_FAILED, Config, OutFolder, Workers, app
+from msi_screen.cli.app import SOME_INPUT_FAILED, Config, OutFolder, Precision, Workers, app
 from msi_screen.cli.terminal import console, print_table, progress_bars
 
 Inputs = Annotated[
@@ -44,6 +44,7 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only check the inputs, and estimate time and disk.")
     ] = False,
+    precision: Precision = None,
     workers: Workers = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")
@@ -66,6 +67,7 @@ def run(
         capacity=capacity,
         audit_share=audit,
         workers=workers,
+        precision=precision and precision.value,
         scheduler=scheduler,
     )
     if dry_run:

@@ -15,7 +15,7 @@ import pytest
 
 import msi_screen
 from msi_screen import RunSettings
-from tests.builders.limits import obey_permissions
+from tests.builders.limits import hear_ctrl_c, obey_permissions
 from tests.builders.runs import read_rows, respecified
 from tests.builders.screening import command, outputs, run
 from tests.builders.slides import slide_file
@@ -36,9 +36,9 @@ def wait_for(condition):
         time.sleep(0.01)
 
 
-def start(home, *more, **options):
+def start(home, *more, preexec_fn=hear_ctrl_c):
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    return psutil.Popen(command(home, *more), process_group=0, **pipes, **options)
+    return psutil.Popen(command(home, *more), process_group=0, preexec_fn=preexec_fn, **pipes)
 
 
 def end_of(process):
