@@ -1,7 +1,7 @@
-PYTHON ?= python3
+# h5py and ONNX Runtime have no build for a later Python.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
-NPM := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/npm
 COMPILE := $(BIN)/python -m compileall -q msi_core msi_screen ngs_msi wsi_msi
 # Two test processes with one thread each are faster than one with two.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
@@ -24,12 +24,12 @@ install: .venv/installed
 demo: install
 	$(BIN)/msi-screen demo
 
-node_modules/installed: package-lock.json .venv/development
-	$(NPM) ci --no-audit --no-fund
+node_modules/installed: package-lock.json
+	npm ci --no-audit --no-fund
 	touch $@
 
 lint: .venv/development node_modules/installed
-	$(NPM) run --silent lint
+	npm run --silent lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
