@@ -1,5 +1,6 @@
 """Reads a checkpoint of MiMSI's into our network. No code in the file is run."""
 
+import zipfile
 from typing import BinaryIO
 
 import torch
@@ -7,6 +8,7 @@ import torch
 from msi_core.errors import InputError
 from ngs_msi.architecture import Architecture
 from ngs_msi.network import ReadNetwork
+from ngs_msi.training import early_torch_format
 
 # Most of MiMSI's weights have decayed to subnormal floats, which some CPUs take a hundred
 # times as long to multiply.
@@ -29,7 +31,7 @@ _LAYERS = {
 def read_checkpoint(file: BinaryIO, source: object) -> ReadNetwork:
     """The network, at the depth and with the pooling that the checkpoint's shapes show."""
     try:
-        theirs = torch.load(file, map_location="cpu", weights_only=True)
+        theirs = _weights_in(file)
         network = ReadNetwork(
             Architecture(
                 reads=theirs[f"{_LAYERS['dense']}.weight"].shape[1] // _INPUTS_PER_READ,
@@ -47,3 +49,11 @@ def read_checkpoint(file: BinaryIO, source: object) -> ReadNetwork:
             f"{source} is not a MiMSI checkpoint; give its wheel, or one of its .model files"
         ) from error
     return network.eval()
+
+
+def _weights_in(file: BinaryIO) -> dict[str, torch.Tensor]:
+    is_recent = zipfile.is_zipfile(file)
+    file.seek(0)
+    if is_recent:
+        return dict(torch.load(file, map_location="cpu", weights_only=True))
+    return early_torch_format.read_weights(file)

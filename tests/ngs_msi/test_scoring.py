@@ -107,12 +107,13 @@ def test_a_checkpoint_names_its_own_depth_and_pooling(tmp_path, reads, pooling):
     for key, tensor in network.state_dict().items():
         layer, _, part = key.rpartition(".")
         theirs[f"{_LAYERS[layer]}.{part}"] = tensor
-    torch.save(theirs, tmp_path / "x.model")
-    with (tmp_path / "x.model").open("rb") as file:
-        found = read_checkpoint(file, "x")
-    items = torch.randn(1, 3, 2 * reads, 40)
-    assert found.architecture == network.architecture
-    torch.testing.assert_close(found(items), network(items))
+    for is_zip in (True, False):
+        torch.save(theirs, tmp_path / "x.model", _use_new_zipfile_serialization=is_zip)
+        with (tmp_path / "x.model").open("rb") as file:
+            found = read_checkpoint(file, "x")
+        items = torch.randn(1, 3, 2 * reads, 40)
+        assert found.architecture == network.architecture
+        torch.testing.assert_close(found(items), network(items))
 
 
 @given(st.integers(0, 400), st.binary(min_size=1, max_size=4), st.booleans())
@@ -142,7 +143,9 @@ def test_wrong_files_are_refused_and_never_run(tmp_path, monkeypatch):
     torch.save({"conv1.0.weight": _Runs(tmp_path / "ran")}, tmp_path / "a.model")
     torch.save({"other": torch.zeros(2)}, tmp_path / "b.model")
     (tmp_path / "c.model").write_text("text")
-    for name in ("a.model", "b.model", "c.model"):
+    early = {"_use_new_zipfile_serialization": False}
+    torch.save({"conv1.0.weight": _Runs(tmp_path / "ran")}, tmp_path / "d.model", **early)
+    for name in ("a.model", "b.model", "c.model", "d.model"):
         with pytest.raises(InputError, match="not a MiMSI checkpoint"):
             mimsi.get_mimsi(tmp_path / name)
     assert not (tmp_path / "ran").exists()
