@@ -1,8 +1,9 @@
 """Writes the model-labelled masks and the sheet that the shipped segmenter is trained on.
 
     python recipes/segmenter.py DATA WORK
-    msi-screen train segmenter WORK/sheet.csv --out BUNDLE --config configs/segmenter.yaml
 
+The model card, models/segmenter/README.md, gives the commands that train on WORK/sheet.csv.
+WORK/validation.csv has other cases in place of the held-out ones, to choose settings on.
 DATA holds `overviews/` and `slides/`. The TCGA overviews are not used: they are the check on labs
 that the model has never seen.
 """
@@ -43,6 +44,8 @@ SLIDE_MPPS = (4, 6, 8, 16)
 ALWAYS_TRAINED_ON = ("PDAC-tru-cut", "CMU-1")
 ALWAYS_HELD_OUT = ("hacettepe-com-case-12",)  # The pale cores.
 HELD_OUT_ONE_IN = 5
+# Of a case's checksum by 40. None is a multiple of 5, so none is held out.
+VALIDATION_REMAINDERS = (1, 2, 3, 4, 6)
 # The viewer's buttons and inset on the Pathology Atlas screenshots.
 VIEWER_PARTS = (np.s_[:75, :260], np.s_[:45, :], np.s_[:205, -225:])
 
@@ -66,11 +69,14 @@ def case_of(name: str) -> str:
     return numbered[0] if numbered else name.replace("-", "").lower()[:7]
 
 
-def is_held_out(case: str) -> bool:
-    """About one case in five, chosen by a checksum of its key."""
+def split_of(case: str) -> str:
+    """About one case in five tests and one in eight validates, by a checksum of its key."""
+    checksum = zlib.crc32(case.encode())
     if case in map(case_of, ALWAYS_TRAINED_ON):
-        return False
-    return case in ALWAYS_HELD_OUT or zlib.crc32(case.encode()) % HELD_OUT_ONE_IN == 0
+        return "train"
+    if case in ALWAYS_HELD_OUT or checksum % HELD_OUT_ONE_IN == 0:
+        return "test"
+    return "validation" if checksum % 40 in VALIDATION_REMAINDERS else "train"
 
 
 def overviews(data: Path) -> Iterator[Source]:
@@ -121,11 +127,14 @@ def write_sheet(data: Path, work: Path) -> None:
             versions[f"{source.name}.icc.tif"] = to_srgb.apply(stored)
         mask_file = f"{source.name}.mask.png"
         Image.fromarray(source.mask).save(work / mask_file)
-        split = "test" if is_held_out(source.case) else "train"
+        split = split_of(source.case)
         for file, image in versions.items():
             image.save(work / file)
             rows.append({"image": file, "mask": mask_file, "case_id": source.case, "split": split})
-    write_table(work / "sheet.csv", list(rows[0]), rows)
+    training = [row for row in rows if row["split"] == "train"]
+    for file, split in (("sheet.csv", "test"), ("validation.csv", "validation")):
+        measured = [{**row, "split": "test"} for row in rows if row["split"] == split]
+        write_table(work / file, list(rows[0]), training + measured)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 # The rim of a window that only gives context. A multiple of the network's stride of 16, so that
 # neighbouring windows see a pixel on the same grid and agree about it.
 MARGIN_PX = 48
+# Within this square of the half-size map around sure ink, marker's log odds get a bonus.
+_NEAR_INK = np.ones((5, 5), np.uint8)
+_SURE_INK_LOG_ODDS, _NEAR_INK_BONUS = 2, 1.5
 
 
 class Region(IntEnum):
@@ -119,7 +122,16 @@ def _is_flat(view: NDArray[np.uint8]) -> bool:
 
 def _best_regions(logits: NDArray[np.float32], window_px: int) -> NDArray[np.uint8]:
     """The Region of the highest logit, after the half-size maps are enlarged as in training."""
-    background, tissue, marker = (cv2.resize(plane, (window_px, window_px)) for plane in logits)
+    planes = (logits[Region.BACKGROUND], logits[Region.TISSUE], _marker_with_its_rim(logits))
+    background, tissue, marker = (cv2.resize(plane, (window_px, window_px)) for plane in planes)
     regions = np.asarray(tissue > background, np.uint8)
     regions[marker > np.maximum(background, tissue)] = Region.MARKER
     return regions
+
+
+def _marker_with_its_rim(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Marker's logits, raised beside sure ink: a doubtful pixel there is the stroke's soft edge."""
+    background, tissue, marker = logits
+    sure = marker - np.maximum(background, tissue) > _SURE_INK_LOG_ODDS
+    near_ink = cv2.dilate(sure.view(np.uint8), _NEAR_INK)
+    return np.asarray(marker + np.float32(_NEAR_INK_BONUS) * near_ink, np.float32)

@@ -15,7 +15,11 @@ from msi_core.bundle import open_bundle
 from msi_core.errors import InputError
 from msi_core.runtime import Compute
 from tests.builders.overviews import overview, with_stroke
-from wsi_msi.segmenter.segment import MARGIN_PX, Region, Segmenter, _spans
+from wsi_msi.geometry import Frame
+from wsi_msi.segmenter.segment import MARGIN_PX, Region, Segmenter, _best_regions, _spans
+from wsi_msi.settings import Preprocessing
+from wsi_msi.slide import open_slide
+from wsi_msi.tiling import plan_grid, tile_box
 
 INKS = {"black": (15, 15, 20), "blue": (20, 50, 180), "green": (10, 120, 70), "red": (210, 20, 30)}
 
@@ -75,11 +79,18 @@ def test_ink_is_marker_on_glass_and_on_tissue(segmenter, colour, width):
     mask = segmenter.segment(rgb)
     for under in (0, 1):
         assert (mask[stroke & (truth == under)] == Region.MARKER).mean() > 0.95
-    away = cv2.dilate(stroke.astype(np.uint8), np.ones((9, 9), np.uint8)) == 0
+    away = cv2.dilate(stroke.astype(np.uint8), np.ones((13, 13), np.uint8)) == 0  # of its rim too
     assert (mask[away & (truth == 1)] == Region.MARKER).mean() < 0.001
     # Logits come at half size, so the outermost pixel of tissue may go either way.
     inside = cv2.erode(truth, np.ones((3, 3), np.uint8)) == 1
     assert (mask[away & inside] == Region.TISSUE).mean() > 0.999
+
+
+def test_doubtful_pixels_are_marker_only_beside_sure_ink():
+    logits = np.zeros((3, 32, 32), np.float32)
+    logits[Region.TISSUE], logits[Region.MARKER] = 5, 4.5
+    logits[Region.MARKER, :, :4] = 9
+    assert _best_regions(logits, 64)[0].tolist() == [Region.MARKER] * 12 + [Region.TISSUE] * 52
 
 
 @pytest.mark.parametrize("padding", [0, 255])
@@ -140,6 +151,24 @@ def test_pale_fatty_cores_with_blood_hold_with_and_without_their_profile(segment
     for mask in masks:
         assert 0.33 < (mask == Region.TISSUE).mean() < 0.48
         assert (mask == Region.MARKER).sum() < 0.01 * (mask == Region.TISSUE).sum()
+
+
+@pytest.mark.external
+@pytest.mark.parametrize("colour", INKS)
+def test_inked_tiles_are_dropped_and_the_blood_beside_them_is_kept(segmenter, shared_data, colour):
+    with open_slide(shared_data / "slides" / "cores-at2-20x-icc.svs") as slide:
+        clean = slide.overview(segmenter.mpp, 1)
+        rgb, stroke = with_stroke(clean.rgb, INKS[colour], width=50, opacity=0.6)
+        plan = plan_grid(slide, segmenter.segment(rgb), clean.damaged, Preprocessing())
+    scored, frame = np.zeros_like(stroke), Frame.of(stroke.shape, slide.size)
+    for corner in plan.coords:
+        tile = frame.from_level0(tile_box(corner, plan.size_level0)).slices
+        assert stroke[tile].mean() < 0.05
+        scored[tile] = True
+    red, green, _ = np.moveaxis(clean.rgb.astype(int), 2, 0)
+    blood = (red - green > 130) & (cv2.dilate(stroke.view(np.uint8), np.ones((49, 49))) == 0)
+    assert blood.sum() > 3000
+    assert scored[blood].mean() > 0.95
 
 
 @pytest.mark.external

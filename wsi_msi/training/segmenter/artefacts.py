@@ -115,6 +115,18 @@ def add_blood(scene: Scene, rng: np.random.Generator) -> None:
     _dye(scene, [dullness, 1, dullness + rng.uniform(0.35, 0.6)], rng.uniform(0.8, 1.9), rng)
 
 
+def make_vivid(scene: Scene, rng: np.random.Generator) -> None:
+    """Turn all tissue the hot pink that a scanner's profile makes of muscle and congested organs.
+
+    Such pink is out of sRGB's range, so red is clipped and keeps none of the tissue's grain.
+    """
+    green = np.maximum(scene.density[..., 1], 0)
+    usual = max(float(np.percentile(green, 80)), 0.2)
+    amount = np.minimum(green * rng.uniform(0.6, 1.6) / usual, 2.2)
+    pink = tint(amount, np.array([rng.uniform(-0.05, 0.12), 1, rng.uniform(0.3, 0.65)]))
+    scene.density = np.where((scene.mask == Region.BACKGROUND)[..., None], scene.density, pink)
+
+
 def add_fat(scene: Scene, rng: np.random.Generator) -> None:
     """Turn part of the tissue into fat cells: clear, with thin stained walls, and still tissue."""
     shape = scene.mask.shape
@@ -154,6 +166,26 @@ def add_dirt(scene: Scene, rng: np.random.Generator) -> None:
         darkness, softness_px = rng.uniform(0.03, 0.22), rng.uniform(1, 6)
     amount = blur(canvas.astype(np.float32), softness_px) * darkness
     scene.density += tint(amount, 1 + rng.normal(0, 0.05) * np.array([-1, 0, 1]))
+
+
+def add_smear(scene: Scene, rng: np.random.Generator) -> None:
+    """Wipe marks, scratches or a spray of mountant: as faint and grainy as fat, yet only glass."""
+    height, width = shape = scene.mask.shape
+    if rng.random() < 0.7:
+        length_px = log_uniform(15, 120, rng)
+        across_px = log_uniform(1, 6, rng)
+        warp = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(0, 180), 1)
+        warp /= np.array([[length_px], [across_px]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        noise = rng.standard_normal((64, 64), np.float32)
+        marks = cv2.warpAffine(noise, warp, (width, height), None, flags, cv2.BORDER_WRAP)
+        marks = np.maximum(marks - rng.uniform(-0.5, 1), 0)
+    else:
+        drops = rng.random(shape) < log_uniform(0.002, 0.03, rng)
+        marks = 6 * blur(drops.astype(np.float32), rng.uniform(0.6, 1.5))
+    extent = np.clip(clouds(shape, log_uniform(30, 120, rng), rng) + rng.uniform(0, 1), 0, 1)
+    grey_or_tan = np.array([rng.uniform(0.75, 1.1), 1, rng.uniform(0.9, 1.3)])
+    scene.density += tint(marks * extent * log_uniform(0.02, 0.2, rng), grey_or_tan)
 
 
 def _beyond_scan(shape: tuple[int, ...], rng: np.random.Generator) -> Flags:

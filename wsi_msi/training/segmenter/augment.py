@@ -26,16 +26,25 @@ from wsi_msi.training.segmenter.images import (
 
 # Red gets the most practice: it is the ink that looks like eosin and blood.
 INK_SHARES = {
-    "black": 0.21,
-    "blue": 0.14,
-    "green": 0.18,
-    "red": 0.4,
-    "orange": 0.05,
+    "black": 0.23,
+    "aubergine": 0.1,
+    "blue": 0.11,
+    "green": 0.12,
+    "red": 0.39,
+    "orange": 0.03,
     "violet": 0.02,
 }
+_STAIN_SHARES = {
+    artefacts.stain_with_pure_dyes: 0.1,
+    artefacts.add_dense_cells: 0.19,
+    artefacts.add_blood: 0.15,
+    artefacts.make_vivid: 0.07,
+    artefacts.add_dab: 0.03,
+}
 _ANCHOR_STEP_PX = 4
-_BLOOD_SHARE = 0.12
-_MISTAKE_SHARE = 0.3
+_BLOOD_SHARE = 0.14
+_MISTAKE_SHARE = 0.25
+_INK_HALO_PX = 6
 
 
 def _anchors(example: Example, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -86,17 +95,24 @@ class CropMaker:
     def crop(self, side_px: int, rng: np.random.Generator) -> Example:
         """One crop, which depends only on the state of `rng`."""
         scene = self._cut(side_px, rng)
-        has_ink = bool((scene.mask == Region.MARKER).any())
+        real_ink = scene.mask == Region.MARKER
+        has_ink = bool(real_ink.any())
         faded = rng.random() < 0.25 and not has_ink
-        if not has_ink:
+        if has_ink:
+            # Masks miss a stroke's faint halo, which would teach that thin ink is tissue.
+            halo = morph(real_ink, cv2.MORPH_DILATE, _INK_HALO_PX)
+            scene.mask[halo & (scene.mask == Region.TISSUE)] = UNLABELLED
+        else:
             _vary_tissue(scene, faded, rng)
-        strength = log_uniform(0.18, 0.55, rng) if faded else log_uniform(0.7, 1.45, rng)
+        strength = log_uniform(0.16, 0.5, rng) if faded else log_uniform(0.7, 1.45, rng)
         artefacts.restain(scene, strength, rng)
         if rng.random() < 0.4:
             artefacts.add_haze(scene, rng)
         if rng.random() < 0.3:
             artefacts.add_dirt(scene, rng)
-        for _ in range(rng.choice(3, p=[0.75, 0.25, 0] if has_ink else [0.45, 0.38, 0.17])):
+        if rng.random() < 0.15:
+            artefacts.add_smear(scene, rng)
+        for _ in range(rng.choice(3, p=[0.65, 0.35, 0] if has_ink else [0.35, 0.43, 0.22])):
             self._add_ink(scene, rng)
         crop = Example(_scan(scene.density, rng), scene.mask)
         if rng.random() < 0.1:
@@ -128,9 +144,9 @@ class CropMaker:
 
     def _add_ink(self, scene: Scene, rng: np.random.Generator) -> None:
         colour = ink.ink_colour(rng.choice(list(INK_SHARES), p=list(INK_SHARES.values())), rng)
-        if self._stamps and rng.random() < 0.3:
+        if self._stamps and rng.random() < 0.35:
             stamp = self._stamps[rng.integers(len(self._stamps))]
-            ink.stamp_ink(scene, stamp, colour if rng.random() < 0.7 else None, rng)
+            ink.stamp_ink(scene, stamp, colour if rng.random() < 0.65 else None, rng)
         else:
             width_px = log_uniform(3, 30, rng) if rng.random() < 0.6 else log_uniform(25, 150, rng)
             ink.lay_ink(scene, ink.draw_stroke(scene.mask.shape, width_px, rng), colour, rng)
@@ -145,14 +161,11 @@ def _vary_tissue(scene: Scene, faded: bool, rng: np.random.Generator) -> None:
     if faded:
         return
     draw = rng.random()
-    if draw < 0.13:
-        artefacts.stain_with_pure_dyes(scene, rng)
-    elif draw < 0.35:
-        artefacts.add_dense_cells(scene, rng)
-    elif draw < 0.47:
-        artefacts.add_blood(scene, rng)
-    elif draw < 0.51:
-        artefacts.add_dab(scene, rng)
+    for stain, share in _STAIN_SHARES.items():
+        if draw < share:
+            stain(scene, rng)
+            return
+        draw -= share
 
 
 def _scan(density: Floats, rng: np.random.Generator) -> Pixels:

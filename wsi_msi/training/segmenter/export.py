@@ -10,7 +10,6 @@ from torch import nn
 from msi_core.bundle import (
     DEFAULT_NETWORK,
     Bundle,
-    FastPath,
     NetworkFiles,
     NetworkSpec,
     seal_bundle,
@@ -57,8 +56,7 @@ def export_segmenter(
     if agreement is not None and agreement >= LEAST_INT8_AGREEMENT:
         return network, agreement
     NetworkFiles.of(folder).int8_graph.unlink()
-    no_paths: tuple[FastPath, ...] = ()
-    return network.model_copy(update={"fast_paths": no_paths}), agreement
+    return network.model_copy(update={"fast_paths": ()}), agreement
 
 
 def seal(folder: Path, name: str, network: NetworkSpec, spec: SegmenterSpec) -> Bundle:

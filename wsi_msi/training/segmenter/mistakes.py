@@ -11,6 +11,7 @@ from wsi_msi.training.segmenter.images import Example, Flags, Pixels, Place, mor
 
 # Beside labelled ink, what is labelled tissue yet looks like marker is mostly more of that ink.
 _NEAR_INK_PX = 41
+_OPEN_GLASS_PX = 8
 
 
 def find_mistakes(
@@ -35,9 +36,11 @@ def _kinds_of_mistake(truth: Pixels, found: Pixels) -> list[tuple[Flags, float]]
     """Each kind with its emphasis. Losing tissue to marker is the worst: it is often tumour."""
     ink, tissue = truth == Region.MARKER, truth == Region.TISSUE
     near_ink = cv2.dilate(ink.astype(np.uint8), np.ones((_NEAR_INK_PX,) * 2, np.uint8)) > 0
+    # Gaps within lung or fat may as well be tissue. A smear on the open glass may not.
+    glass = morph(truth == Region.BACKGROUND, cv2.MORPH_ERODE, _OPEN_GLASS_PX)
     return [
         (tissue & (found == Region.MARKER) & ~near_ink, 4),
         (ink & (found != Region.MARKER), 3),
-        ((truth == Region.BACKGROUND) & (found == Region.TISSUE), 0.5),
+        (glass & (found == Region.TISSUE), 1.5),
         (tissue & (found == Region.BACKGROUND), 0.3),
     ]

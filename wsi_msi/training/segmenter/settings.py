@@ -36,7 +36,6 @@ class SegmenterSettings(Record):
         return LoopSettings(
             epochs=self.epochs,
             batch=1,
-            optimizer="adamw",
             learning_rate=self.learning_rate,
             weight_decay=0.03,
             schedule="cosine",

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import nn
 
@@ -12,12 +11,15 @@ from msi_core.bundle import Bundle, NetworkFiles, open_bundle
 from msi_core.fingerprint import digest
 from msi_core.progress import Progress, silent
 from msi_core.runtime import Compute
+from msi_core.torch_network import load_weights
+from msi_core.training.checkpoints import checkpoint_beside
 from msi_core.training.loop import fit
 from wsi_msi.segmenter.network import build_unet
 from wsi_msi.segmenter.segment import Region, Segmenter, SegmenterSpec
 from wsi_msi.training.segmenter.evaluate import Figures, evaluate
 from wsi_msi.training.segmenter.export import export_segmenter, seal
 from wsi_msi.training.segmenter.mistakes import find_mistakes
+from wsi_msi.training.segmenter.muon import Muon
 from wsi_msi.training.segmenter.settings import SegmenterSettings
 from wsi_msi.training.segmenter.sheet import read_dataset
 from wsi_msi.training.segmenter.task import SegmenterTask
@@ -46,8 +48,8 @@ def train_segmenter(
         rng = np.random.default_rng(settings.seed)
         mistakes = find_mistakes(segment, data.train, rng, progress)
     task = SegmenterTask(data.train, settings, mistakes)
-    checkpoint = out.absolute().with_name(f".{out.name}.{digest(training)[:16]}.checkpoint")
-    fit(unet, task, settings.loop(), checkpoint=checkpoint, progress=progress)
+    checkpoint = checkpoint_beside(out, digest(training))
+    fit(unet, task, settings.loop(), checkpoint=checkpoint, optimizer=Muon, progress=progress)
     with torch.no_grad():
         unet.get_parameter("segmentation_head.0.bias")[Region.MARKER] += settings.marker_bias
 
@@ -68,7 +70,7 @@ def _initial_unet(start: Bundle | None, seed: int) -> nn.Module:
         torch.manual_seed(seed)
         unet = build_unet()
     if start:
-        unet.load_state_dict(safetensors.torch.load_file(NetworkFiles.of(start.folder).weights))
+        load_weights(unet, NetworkFiles.of(start.folder).weights)
     return unet
 
 

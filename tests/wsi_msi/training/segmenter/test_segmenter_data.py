@@ -64,7 +64,9 @@ def test_crops_depend_on_the_generator_alone_and_hold_every_region():
     assert set(np.unique([crop.mask for crop in first])) == {*Region, UNLABELLED}
 
 
-@pytest.mark.parametrize("dye", [artefacts.add_dense_cells, artefacts.add_blood, artefacts.add_dab])
+@pytest.mark.parametrize(
+    "dye", [artefacts.add_dense_cells, artefacts.add_blood, artefacts.add_dab, artefacts.make_vivid]
+)
 def test_stains_that_resemble_ink_keep_to_the_tissue_and_its_label(dye):
     rgb, mask = overview((128, 128))
     before = to_density(rgb, GLASS)
@@ -74,6 +76,16 @@ def test_stains_that_resemble_ink_keep_to_the_tissue_and_its_label(dye):
     assert np.array_equal(scene.mask, mask)
     assert np.array_equal(scene.density[mask == 0], before[mask == 0])
     assert np.abs(scene.density - before)[mask == 1].mean() > 0.1
+
+
+def test_a_smear_shows_faintly_and_stays_background():
+    peaks = []
+    for seed in range(20):
+        scene = Scene(np.zeros((96, 96, 3), np.float32), np.zeros((96, 96), np.uint8))
+        artefacts.add_smear(scene, np.random.default_rng(seed))
+        assert not scene.mask.any() and scene.density.min() >= 0
+        peaks.append(scene.density.max())
+    assert 0.03 < np.median(peaks) < 0.4
 
 
 def test_mistakes_are_found_but_not_in_the_doubtful_rim_of_ink():

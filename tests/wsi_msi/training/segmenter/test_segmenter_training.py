@@ -1,5 +1,6 @@
 import pytest
 import segmentation_models_pytorch as smp
+import torch
 from typer.testing import CliRunner
 
 from msi_core.bundle import NetworkFiles, open_bundle
@@ -10,6 +11,7 @@ from msi_screen.cli.main import app
 from tests.builders.overviews import write_segmenter_sheet
 from wsi_msi.segmenter.network import build_unet
 from wsi_msi.segmenter.segment import SegmenterSpec
+from wsi_msi.training.segmenter.muon import Muon
 from wsi_msi.training.segmenter.settings import SegmenterSettings
 from wsi_msi.training.segmenter.train import train_segmenter
 
@@ -20,6 +22,23 @@ def test_the_shipped_weights_are_those_of_an_smp_unet():
     unet, files = build_unet(), NetworkFiles.of(open_bundle("segmenter").folder)
     assert isinstance(unet, smp.Unet)
     assert probe_error(TorchNetwork(unet, files.weights, "cpu", half=False), files) < 1e-3
+
+
+def test_muon_steps_as_torchs_does_on_the_flattened_kernel():
+    generator = torch.Generator().manual_seed(0)
+    kernel, matrix, bias = (
+        torch.nn.Parameter(torch.zeros(shape)) for shape in [(8, 4, 3, 3), (8, 36), 8]
+    )
+    ours = Muon([kernel, bias], lr=0.01, weight_decay=0.1)
+    theirs = torch.optim.Muon([matrix], lr=0.01, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
+    for _ in range(3):
+        matrix.grad, bias.grad = torch.randn(8, 36, generator=generator), torch.ones(8)
+        kernel.grad = matrix.grad.view_as(kernel).clone()
+        ours.step()
+        theirs.step()
+        ours.load_state_dict(ours.state_dict())  # as a resumed run does
+    assert (kernel.flatten(1) - matrix).norm() < 0.05 * matrix.norm()  # torch's is in bfloat16
+    assert bias.tolist() == pytest.approx([-0.03] * 8, rel=0.01)
 
 
 def test_the_command_learns_a_users_masks_from_scratch(tmp_path):
