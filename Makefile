@@ -6,7 +6,7 @@ COMPILE := $(BIN)/python -m compileall -q msi_core msi_screen ngs_msi wsi_msi
 # Two test processes with one thread each are faster than one with two.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
-.PHONY: install demo lint test test-external bench
+.PHONY: install demo lint test test-external test-cuda bench
 
 install: .venv/installed
 
@@ -36,13 +36,16 @@ lint: .venv/development node_modules/installed
 	$(BIN)/lint-imports
 
 test: lint
-	$(PYTEST) -m 'not external and not slow'
+	$(PYTEST) -m 'not external and not slow and not cuda'
 
 test-external: .venv/development node_modules/installed
 	$(BIN)/msi-screen models get mimsi
 	$(PYTEST) -m 'external or slow'
 
+test-cuda: .venv/development
+	$(PYTEST) -m cuda
+
 bench: .venv/development
 	$(COMPILE)
 	$(BIN)/msi-screen models get mimsi
-	for name in slides large_slides reads training evaluation archive review; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in slides large_slides reads training evaluation archive review gpu; do $(BIN)/python -m benchmarks.$$name || exit; done

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -60,20 +59,18 @@ def cached_in(home: Path, name: str, make: Callable[[Path], object]) -> Path:
     return home / name
 
 
-def peer_python(name: str, *installs: Sequence[str], borrow: bool = False) -> Path:
+def peer_python(name: str, *installs: Sequence[str]) -> Path:
     """The Python of a peer's own environment, made once. Each install is one `pip install`.
 
-    With `borrow`, it takes what it does not pin, such as torch, from our environment.
+    Both peers need an older Python and torch than ours. uv finds or fetches that Python.
     """
-    home = BUILD / "peers" / name
+    home, uv = BUILD / "peers" / name, [sys.executable, "-m", "uv", "--quiet"]
     python = home / "bin" / "python"
     if not (home / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
-        if borrow:
-            (packages,) = home.glob("lib/*/site-packages")
-            (packages / "ours.pth").write_text(sysconfig.get_path("purelib"))
+        subprocess.run([*uv, "venv", "--no-project", "--clear", "--python=3.11", home], check=True)
         for arguments in installs:
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+            install = ["pip", "install", "--python", python, "--compile-bytecode"]
+            subprocess.run([*uv, *install, *arguments], check=True)
         (home / "ready").touch()
     return python
 

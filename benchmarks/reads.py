@@ -92,7 +92,7 @@ def mimsi(inputs: Path) -> tuple[Measurement, str]:
     python = peer_python(
         "mimsi",
         ["numpy==1.23.5", "setuptools<80", "scipy<1.12", "pandas<2.1", "scikit-learn<1.4"],
-        ["numpy==1.23.5", "setuptools<80", "pysam", "torch==2.13.0"],
+        ["numpy==1.23.5", "setuptools<80", "pysam", "torch==2.14.1"],
         ["--no-deps", REQUIREMENT],
     )
     out = HOME / "out-mimsi"

@@ -67,8 +67,8 @@ def ours(slides: Path, *options: object) -> tuple[Measurement, int]:
 def wsinfer(slides: Path) -> tuple[Measurement, int]:
     """The same for WSInfer at its fastest setting on two cores, with the same ResNet18."""
     packages = ["wsinfer==0.6.1", "zarr<3", "tiffslide<3", "tifffile<2025.5"]
-    python = peer_python("wsinfer", packages, borrow=True)
-    model = cached("wsinfer-model", _write_wsinfer_model)
+    python = peer_python("wsinfer", [*packages, "torch==2.14.1", "torchvision==0.29.1"])
+    model = cached("wsinfer-model", partial(_write_wsinfer_model, python))
     with tempfile.TemporaryDirectory() as out:
         command = [python, "-P", Path(__file__).with_name("wsinfer_peer.py"), "--backend=openslide"]
         command += [
@@ -86,12 +86,13 @@ def wsinfer(slides: Path) -> tuple[Measurement, int]:
         return taken, sum(len(table.read_text().splitlines()) - 1 for table in tables)
 
 
-def _write_wsinfer_model(folder: Path) -> None:
-    import timm
-    import torch
-
-    network = timm.create_model("resnet18.tv_in1k", pretrained=True, num_classes=2).eval()
-    torch.jit.save(torch.jit.trace(network, torch.zeros(1, 3, 224, 224)), folder / "model.pt")
+def _write_wsinfer_model(python: Path, folder: Path) -> None:
+    """Traced by the peer's torch, as ours has no TorchScript. Its weights do not bear on speed."""
+    script = (
+        "import sys, torch, torchvision; net = torchvision.models.resnet18(num_classes=2).eval(); "
+        "torch.jit.trace(net, torch.zeros(1, 3, 224, 224)).save(sys.argv[1])"
+    )
+    measure([python, "-c", script, folder / "model.pt"])
     config = {
         "spec_version": "1.0",
         "architecture": "resnet18",

@@ -1,6 +1,7 @@
 """Runs a bundle's network on the fastest numeric path that this machine gets right."""
 
 import ctypes
+import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "float32"]
+
+_GPU_BATCH_VALUES = 5_000_000  # 32 tiles, 4 of the segmenter's windows, or 128 loci
 
 
 class Compute(Record):
@@ -91,8 +94,10 @@ def _candidates(
     if count_gpus(compute.device):
         from msi_core.torch_network import TorchNetwork
 
+        device = f"cuda:{compute.gpu}"
+        batch = 2 ** int(math.log2(max(_GPU_BATCH_VALUES / math.prod(spec.input_shape), 1)))
         for half in (True, False) if fast else (False,):
-            yield TorchNetwork(build(), files.weights, f"cuda:{compute.gpu}", half=half)
+            yield TorchNetwork(build(), files.weights, device, half=half, batch_size=batch)
         return
     from msi_core.compiled_network import CompiledNetwork, cpu_supports
 

@@ -28,8 +28,7 @@ class LocalWorkers:
     ) -> None:
         self._cores, self._threads, self._timeout_s = cores, threads, timeout_s
         self._gpus = count_gpus(device)
-        most = processes or min(cores, _MOST_BY_DEFAULT)
-        self._most = min(most, self._gpus or most)
+        self._most = processes or min(cores, self._gpus or _MOST_BY_DEFAULT)
         self._processes: list[WorkerProcess] = []
         self._at_once = 0
 
@@ -47,7 +46,7 @@ class LocalWorkers:
         compute = Compute(
             threads=self._threads or share,
             device="cuda" if self._gpus else "cpu",
-            gpu=place if self._gpus else 0,
+            gpu=place % max(self._gpus, 1),
         )
         return self._processes[place].submit(task, compute, self._timeout_s)
 
