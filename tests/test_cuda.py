@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import safetensors.torch
 import timm
 import torch
 
@@ -12,9 +13,9 @@ from msi_core.torch_network import TorchNetwork
 from ngs_msi.simulation.reads import simulate_pair
 from tests.builders.overviews import overview, with_stroke
 from tests.builders.reads import counting_bundle
+from tests.builders.runs import read_rows
 from tests.builders.slides import slide_file
 from tests.builders.training_cohorts import tiny_recipe, write_cohort, write_sheet
-from wsi_msi.model import SlideModel
 from wsi_msi.segmenter.segment import Segmenter
 
 pytestmark = pytest.mark.cuda
@@ -64,8 +65,6 @@ def test_reads_are_called_as_on_the_cpu(tmp_path):
     "name", ["vit_tiny_patch16_224", "swin_tiny_patch4_window7_224", "convnext_atto", "resnet50"]
 )
 def test_other_encoders_run(name, tmp_path):
-    import safetensors.torch
-
     module = timm.create_model(name, num_classes=2).eval()
     safetensors.torch.save_file(module.state_dict(), tmp_path / "weights")
     items = np.random.default_rng(0).random((3, 3, 224, 224), np.float32)
@@ -83,22 +82,12 @@ def test_training_learns_what_it_does_on_the_cpu(tmp_path):
         "loop": {"epochs": 8, "batch": 4, "learning_rate": 0.003, "patience": None},
     }
 
-    def weights(device, precision):
+    def scores(device, precision):
         recipe = tiny_recipe(changes | {"loop.device": device, "loop.precision": precision})
-        out = tmp_path / f"{device}-{precision}"
-        msi_screen.train_slide(sheet, out, recipe)
-        return open_bundle(out).spec(SlideModel).validation.pooled_folds.auc, out
+        msi_screen.train_slide(sheet, tmp_path / f"{device}-{precision}", recipe)
+        rows = read_rows(tmp_path / f"{device}-{precision}-cases/folds.csv", "case_id")
+        return np.array([float(rows[case]["score"]) for case in sorted(rows)])
 
-    def logits(out):
-        import csv
-
-        with out.with_name(f"{out.name}-cases").joinpath("folds.csv").open() as table:
-            return np.array([float(row["score"]) for row in csv.DictReader(table)])
-
-    exact, same, mixed = (
-        logits(weights(*path)[1])
-        for path in (("cpu", "float32"), ("cuda", "float32"), ("cuda", "auto"))
-    )
-    print(np.abs(same - exact).max(), np.abs(mixed - exact).max(), np.ptp(exact))
-    assert np.abs(same - exact).max() < 0.05 * np.ptp(exact)
-    assert np.corrcoef(mixed, exact)[0, 1] > 0.9
+    exact = scores("cpu", "float32")
+    assert np.abs(scores("cuda", "float32") - exact).max() < 0.05 * np.ptp(exact)
+    assert np.corrcoef(scores("cuda", "auto"), exact)[0, 1] > 0.9
