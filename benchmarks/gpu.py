@@ -36,7 +36,9 @@ def agreement() -> None:
             stored = msi_screen.run(DATA / "slides", out, settings).worklist.results.slides
         scored = {name: s.result for name, s in sorted(stored.items()) if s.result.bag}
         reference = reference or scored
-        shifts = [f"{r.bag.mean_logit - reference[n].bag.mean_logit:+.4f}" for n, r in scored.items()]
+        shifts = [
+            f"{r.bag.mean_logit - reference[n].bag.mean_logit:+.4f}" for n, r in scored.items()
+        ]
         paths, tiles = {r.numeric_path for r in scored.values()}, [r.tiles for r in scored.values()]
         print(f"{', '.join(paths)}: tiles {tiles}; logits move by {', '.join(shifts)}", flush=True)
 

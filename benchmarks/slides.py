@@ -67,7 +67,8 @@ def ours(slides: Path, *options: object) -> tuple[Measurement, int]:
 def wsinfer(slides: Path) -> tuple[Measurement, int]:
     """The same for WSInfer at its fastest setting on two cores, with the same ResNet18."""
     packages = ["wsinfer==0.6.1", "zarr<3", "tiffslide<3", "tifffile<2025.5"]
-    python = peer_python("wsinfer", [*packages, "torch==2.14.1", "torchvision==0.29.1"])
+    packages += ["openslide-python", "openslide-bin", "torch==2.14.1", "torchvision==0.29.1"]
+    python = peer_python("wsinfer", packages)
     model = cached("wsinfer-model", partial(_write_wsinfer_model, python))
     with tempfile.TemporaryDirectory() as out:
         command = [python, "-P", Path(__file__).with_name("wsinfer_peer.py"), "--backend=openslide"]

@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import PositiveInt, ValidationError
 
@@ -23,7 +23,6 @@ DEFAULT_NETWORK = "network"
 
 Kind = Literal["slide", "segmenter", "reads"]
 FastPath = Literal["int8", "bfloat16"]
-R = TypeVar("R", bound=Record)
 
 
 class NetworkSpec(Record):
@@ -87,7 +86,7 @@ class Bundle:
         """Changes with the networks alone, so not when the bundle is calibrated."""
         return digest(self.manifest.model_dump(mode="json", include={"files", "networks"}))
 
-    def spec(self, record: type[R]) -> R:
+    def spec[R: Record](self, record: type[R]) -> R:
         """The assay's own part of `model.json`."""
         try:
             return record.model_validate(self.manifest.spec)

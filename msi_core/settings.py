@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, TypeVar, get_args
+from typing import Annotated, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
@@ -12,8 +12,6 @@ from pydantic_core import ErrorDetails
 from msi_core.errors import refuse_faults
 from msi_core.records import Record
 from msi_core.yaml_file import read_mapping
-
-R = TypeVar("R", bound=Record)
 
 
 def _beside_settings_file(path: Path, info: ValidationInfo) -> Path:
@@ -41,7 +39,9 @@ ModelName = Annotated[str, BeforeValidator(_folder_or_name)]
 """A bundle's folder, which is relative in the same way, or a model's name."""
 
 
-def load_settings(record: type[R], path: Path | str | None = None, **overrides: object) -> R:
+def load_settings[R: Record](
+    record: type[R], path: Path | str | None = None, **overrides: object
+) -> R:
     """Build `record` from its defaults, then the file, then the overrides that are not None."""
     values = read_mapping(Path(path)) if path else {}
     for key, value in overrides.items():

@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from msi_core.atomic import atomic_file
 from msi_core.errors import InputError, refuse_faults
@@ -19,8 +18,6 @@ from msi_core.grids import DELIMITERS, UNCALCULATED, Grid, Reformatted, text_gri
 from msi_core.headers import COMMENT_MARKS, Names, bare_key, find_header, rows_under
 from msi_core.numerals import NUMBER, decimal_signs, doubtful_sign, parse_number
 from msi_core.text import plain_text
-
-T = TypeVar("T")
 
 # The last three cannot be read, and are refused as workbooks rather than tried as slides.
 _WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"})
@@ -98,7 +95,7 @@ class Table:
         """A column's cells: all blank, if the table lacks it."""
         return self.cells.get(name) or [""] * len(self.lines)
 
-    def parsed(
+    def parsed[T](
         self, column: str, parse: Callable[[Row, str], T], faults: list[str]
     ) -> list[T | None]:
         """A column's values. Each spelling is parsed once, and each faulty row joins `faults`."""

@@ -3,10 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
 def usable_cores() -> int:
@@ -16,7 +12,7 @@ def usable_cores() -> int:
     return int(loky.cpu_count())
 
 
-def map_in_order(
+def map_in_order[T, U](
     work: Callable[[T], U], items: Iterable[T], *, threads: int, ahead: int | None = None
 ) -> Iterator[U]:
     """Like `map`, with at most `ahead` results in hand, so memory does not grow with `items`."""

@@ -34,7 +34,7 @@ class TorchNetwork:
         torch.backends.cudnn.allow_tf32 = False
         load_weights(module, weights)
         with _TURN:
-            self._module = module.eval().to(self._device, memory_format=torch.channels_last)
+            self._module = module.eval().to(self._device).to(memory_format=torch.channels_last)
         self._replay: Callable[[Tensor], Tensor] | None = None
 
     def __call__(self, items: NDArray[Any]) -> NDArray[np.float32]:

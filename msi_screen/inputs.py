@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
 
 from msi_core.errors import InputError, refuse_faults
 from msi_core.tables import TABLE_SUFFIXES
@@ -25,7 +24,7 @@ _OTHER_SUFFIXES = (
     | {".yaml", ".yml"}
 )
 
-Inputs: TypeAlias = str | Path | Iterable[str | Path]
+type Inputs = str | Path | Iterable[str | Path]
 """A slide, folder or case sheet, or several."""
 
 

@@ -14,7 +14,7 @@ from msi_core.threads import usable_cores
 from msi_screen.inputs import Inputs
 from msi_screen.planning.assay import AssayPlan
 from msi_screen.planning.plan import Plan
-from msi_screen.runs.records import Result
+from msi_screen.runs.records import AssayResult
 from msi_screen.settings import RunSettings
 from msi_screen.work.dispatch import Dispatcher
 from msi_screen.work.tasks import CallReads, SlideJob
@@ -83,7 +83,7 @@ def dry_run(
     )
 
 
-def _undone(plan: AssayPlan[Result], keys: dict[str, str]) -> list[str]:
+def _undone[Result: AssayResult](plan: AssayPlan[Result], keys: dict[str, str]) -> list[str]:
     """A failure that is no longer tried counts too, so that its cause is listed."""
 
     def is_done(name: str) -> bool:

@@ -118,7 +118,8 @@ def _plan_repair(stacks: Sequence[Stack]) -> _Repair:
     if typical:
         unit = 1.0 if typical == _MAPQ_UNAVAILABLE else _TYPICAL_MAPQ / typical
         mapq[:_MAPQ_UNAVAILABLE] = np.arange(_MAPQ_UNAVAILABLE) * unit
-    return _Repair(mapq, min(reverse_reads, reads - reverse_reads) < _MIN_STRAND_SHARE * reads)
+    rarer_strand = min(reverse_reads, reads - reverse_reads)
+    return _Repair(mapq, bool(rarer_strand < _MIN_STRAND_SHARE * reads))
 
 
 def _repaired_rows(stack: Stack, repair: _Repair) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
-from typing import TypeVar
 
 from msi_core.errors import MsiError
 from msi_core.interrupts import starting_deaf_workers
 from ngs_msi.loci import Locus
 
-T = TypeVar("T")
-
 _PARTS_PER_PROCESS = 8
 
 
-def read_in_parts(
+def read_in_parts[T](
     read: Callable[[list[Locus]], T], loci: list[Locus], processes: int
 ) -> Iterator[T]:
     """What `read` makes of each run of `loci`, in their order."""

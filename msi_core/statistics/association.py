@@ -43,7 +43,7 @@ def contingency_test(positives: ArrayLike, negatives: ArrayLike) -> Significance
     # Larger tables are too many to list, so draw them with the same margins.
     sizes = table.sum(axis=1)
     rng = np.random.default_rng(0)
-    drawn = rng.multivariate_hypergeometric(sizes, table[:, 0].sum(), size=_FISHER_DRAWS)
+    drawn = rng.multivariate_hypergeometric(sizes, int(table[:, 0].sum()), size=_FISHER_DRAWS)
     tables = np.vstack([table[:, 0], drawn])
     rarity = (special.gammaln(tables + 1) + special.gammaln(sizes - tables + 1)).sum(axis=1)
     return Significance("Fisher’s, simulated", float(np.mean(rarity >= rarity[0] - 1e-7)))

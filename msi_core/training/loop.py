@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -24,12 +24,10 @@ from msi_core.runtime import count_gpus
 from msi_core.threads import map_in_order, usable_cores
 from msi_core.training.settings import LoopSettings
 
-Example = TypeVar("Example")
-
 _OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 
 
-class Task(Protocol[Example]):
+class Task[Example](Protocol):
     """What is to be learnt. An example is a tensor, or a tuple of them."""
 
     def __len__(self) -> int:

@@ -2,13 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from msi_core.progress import Progress
 from msi_core.threads import map_in_order
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 # Processes meet after this many items each, so that none waits long enough to time out.
 _ITEMS_A_ROUND = 32
@@ -19,7 +16,7 @@ def is_leader() -> bool:
     return _place()[0] == 0
 
 
-def share_out(
+def share_out[T, U](
     work: Callable[[T], U], items: Sequence[T], stage: str, progress: Progress, *, threads: int = 1
 ) -> list[U]:
     """`work` on every item, in order. Each process must call this, after `start_fabric`."""

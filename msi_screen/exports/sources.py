@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msi_core.errors import InputError, MsiError, describe
 from msi_screen.runs.folder import Shelf
-from msi_screen.runs.records import Result, Stored
+from msi_screen.runs.records import AssayResult, Stored
 from msi_screen.runs.views import SlideView
 from msi_screen.runs.worklist import Worklist
 from ngs_msi.result import LENGTHS_PLOT, READS_PLOT
@@ -42,7 +42,7 @@ def reads_folder(worklist: Worklist, case_id: str) -> Path:
     return _checked_folder(worklist.folder.reads, case_id, call, "case")
 
 
-def _checked_folder(
+def _checked_folder[Result: AssayResult](
     shelf: Shelf[Result], name: str, result: Stored[Result] | None, kind: str
 ) -> Path:
     on_disk = result and shelf.load(name, result.key)

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Generic
+from itertools import batched
 
 from msi_core.errors import describe
 from msi_core.progress import Progress
 from msi_core.threads import map_in_order
 from msi_screen.runs.folder import Shelf
-from msi_screen.runs.records import Provenance, Result, Stored
+from msi_screen.runs.records import AssayResult, Provenance, Stored
 from msi_screen.settings import RunSettings
 
 _FINGERPRINT_THREADS = 8  # they wait on the disk, or on the network
@@ -24,7 +24,7 @@ class Source:
     fault: str = ""
 
 
-class AssayPlan(ABC, Generic[Result]):
+class AssayPlan[Result: AssayResult](ABC):
     """One assay's inputs, each by its ID."""
 
     shelf: Shelf[Result]
@@ -60,13 +60,10 @@ class AssayPlan(ABC, Generic[Result]):
         self, stage: str, identifiers: Iterable[str], progress: Progress
     ) -> dict[str, Source]:
         names = list(identifiers)
-        chunks = (
-            names[at : at + _FINGERPRINT_CHUNK] for at in range(0, len(names), _FINGERPRINT_CHUNK)
-        )
         sources: dict[str, Source] = {}
         for chunk in map_in_order(
             lambda chunk: {name: self._source(name) for name in chunk},
-            chunks,
+            batched(names, _FINGERPRINT_CHUNK),
             threads=_FINGERPRINT_THREADS,
         ):
             sources |= chunk

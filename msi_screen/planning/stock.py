@@ -1,18 +1,17 @@
 """Which of an assay's planned results are there, and the storing of the rest."""
 
 from dataclasses import dataclass
-from typing import Generic
 
 from msi_core.outcomes import Failed
 from msi_screen.planning.assay import AssayPlan
-from msi_screen.runs.records import Result, Stored
+from msi_screen.runs.records import AssayResult, Stored
 from msi_screen.work.tasks import Drafted
 
 _CHANGED = Failed("it was changed or removed while the run was under way; run again")
 
 
 @dataclass
-class Stock(Generic[Result]):
+class Stock[Result: AssayResult]:
     """Fills `results`, from earlier runs and from workers."""
 
     plan: AssayPlan[Result]

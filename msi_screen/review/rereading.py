@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from msi_core.names import file_name_for
 from msi_core.progress import Progress, silent
 from msi_screen.runs.folder import MANIFEST, RunFolder
-from msi_screen.runs.records import Result, Stored
+from msi_screen.runs.records import AssayResult, Stored
 from msi_screen.runs.views import CaseView
 from msi_screen.runs.worklist import Results, Worklist
 
@@ -96,7 +96,7 @@ def _marks(shelf: Path) -> Marks:
     return {}
 
 
-def _unchanged(
+def _unchanged[Result: AssayResult](
     results: Mapping[str, Stored[Result]], keys: Mapping[str, str], before: Marks, now: Marks
 ) -> dict[str, Stored[Result]]:
     kept = {}

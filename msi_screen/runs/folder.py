@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic
 
 import filelock
 from pydantic import BaseModel, ValidationError
@@ -18,7 +17,7 @@ from msi_core import atomic
 from msi_core.errors import InputError
 from msi_core.names import file_name_for
 from msi_core.resources import VERSION
-from msi_screen.runs.records import FORMAT_VERSION, Manifest, Provenance, Result, Stored
+from msi_screen.runs.records import FORMAT_VERSION, AssayResult, Manifest, Provenance, Stored
 from ngs_msi.result import ReadResult
 from wsi_msi.result import SlideResult
 
@@ -34,7 +33,7 @@ _KEY_IN_NAME = 16
 
 
 @dataclass(frozen=True)
-class Shelf(Generic[Result]):
+class Shelf[Result: AssayResult]:
     """The results of one assay: a folder for each ID, and a history of those it replaced."""
 
     root: Path
@@ -132,7 +131,7 @@ class RunFolder:
         self.slides = self._shelf("slides", Stored[SlideResult])
         self.reads = self._shelf("reads", Stored[ReadResult])
 
-    def _shelf(self, name: str, record: type[Stored[Result]]) -> Shelf[Result]:
+    def _shelf[Result: AssayResult](self, name: str, record: type[Stored[Result]]) -> Shelf[Result]:
         return Shelf(self.path / name, self.path / "history" / name, self.scratch, record)
 
     def read_manifest(self) -> Manifest:

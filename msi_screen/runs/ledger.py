@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
@@ -41,7 +41,6 @@ class Pick(Record):
     time: str = Field(default_factory=_now)
 
 
-Entry = TypeVar("Entry", Decision, Pick)
 _TABLES: dict[type[Record], str] = {Decision: "decisions", Pick: "picks"}
 
 
@@ -63,7 +62,7 @@ class Ledger:
                 table = _TABLES[type(entry)]
                 database.execute(f"INSERT INTO {table} ({names}) VALUES ({slots})", values)
 
-    def entries(self, kind: type[Entry], *, after: int = 0) -> list[Entry]:
+    def entries[Entry: (Decision, Pick)](self, kind: type[Entry], *, after: int = 0) -> list[Entry]:
         """The decisions or the picks, oldest first, less the first `after` of them."""
         if not self._path.exists():
             return []

@@ -1,7 +1,7 @@
 """The JSON files of a run folder."""
 
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import ConfigDict, Field
 
@@ -16,7 +16,7 @@ from wsi_msi.result import SlideResult
 
 FORMAT_VERSION = 1
 
-Result = TypeVar("Result", SlideResult, ReadResult)
+type AssayResult = SlideResult | ReadResult
 
 
 class ModelCopy(Record):
@@ -59,7 +59,7 @@ class Provenance(Record):
         return digest(self.fingerprint, self.weights, self.settings)
 
 
-class Stored(Record, Generic[Result]):
+class Stored[Result: AssayResult](Record):
     """`result.json`. The file also has the whole `provenance`, which a worklist need not hold."""
 
     model_config = ConfigDict(extra="ignore")

@@ -2,7 +2,6 @@
 
 import datetime
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +14,10 @@ from msi_screen.gleason import case_grade
 from msi_screen.slide_training.recipe import Holdout, Split
 from msi_screen.slide_training.selection import Specimen, cell, linked_groups, require_column
 
-T = TypeVar("T")
-
 _STOPPING_FOLDS = 6
 
 
-def where(items: Sequence[T], keep: Sequence[bool] | NDArray[np.bool_]) -> list[T]:
+def where[T](items: Sequence[T], keep: Sequence[bool] | NDArray[np.bool_]) -> list[T]:
     """The items for which `keep` is true."""
     return [item for item, kept in zip(items, keep, strict=True) if kept]
 

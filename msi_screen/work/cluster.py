@@ -6,7 +6,6 @@ import threading
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
 
 import distributed
 
@@ -16,8 +15,6 @@ from msi_core.runtime import Device, count_gpus
 from msi_screen.settings import Cluster, RunSettings
 from msi_screen.work.local import LocalWorkers
 from msi_screen.work.tasks import Task
-
-T = TypeVar("T")
 
 _CONNECT_WITHIN_S = 15
 _BACKLOG = 10_000
@@ -47,11 +44,11 @@ class ClusterWorkers:
     def make_room(self, tasks: int) -> int:
         return _BACKLOG
 
-    def submit(self, task: Task[T]) -> Future[T | Failed]:
+    def submit[T](self, task: Task[T]) -> Future[T | Failed]:
         future: Future[T | Failed] = self._executor.submit(_perform, task, *self._limits)
         return future
 
-    def outcome(self, future: Future[T | Failed]) -> T | Failed:
+    def outcome[T](self, future: Future[T | Failed]) -> T | Failed:
         try:
             return future.result()
         except distributed.KilledWorker:
@@ -88,7 +85,7 @@ def start_cluster(cluster: Cluster) -> "distributed.SpecCluster":
     return started
 
 
-def _perform(task: Task[T], device: Device, timeout_s: float) -> T | Failed:
+def _perform[T](task: Task[T], device: Device, timeout_s: float) -> T | Failed:
     """Hand the task to a child process of this Dask worker, as a local run would.
 
     Dask cannot stop a hung task, and it blames a crash on every task that the worker held.

@@ -4,7 +4,7 @@ import queue
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from msi_core.outcomes import Failed
 from msi_core.progress import Progress
@@ -13,16 +13,13 @@ from msi_screen.settings import RunSettings
 from msi_screen.work.local import LocalWorkers
 from msi_screen.work.tasks import Task
 
-T = TypeVar("T")
-Item = TypeVar("Item")
-
 
 class Workers(Protocol):
     def make_room(self, tasks: int) -> int:
         """Get ready for a stage, and return how many unfinished tasks keep every worker busy."""
 
-    def submit(self, task: Task[T]) -> Future[T | Failed]: ...
-    def outcome(self, future: Future[T | Failed]) -> T | Failed: ...
+    def submit[T](self, task: Task[T]) -> Future[T | Failed]: ...
+    def outcome[T](self, future: Future[T | Failed]) -> T | Failed: ...
     def close(self) -> None: ...
 
 
@@ -36,7 +33,7 @@ class Dispatcher:
         self._progress = progress
         self._workers = _workers_for(settings)
 
-    def each(
+    def each[T, Item](
         self, stage: str, items: Collection[Item], task_for: Callable[[Item], Task[T]]
     ) -> Iterator[tuple[Item, T | Failed]]:
         """Yield each item with its task's outcome, as they finish."""

@@ -2,14 +2,11 @@
 
 import math
 from concurrent.futures import Future
-from typing import TypeVar
 
 from msi_core.outcomes import Failed
 from msi_core.runtime import Compute, Device, count_gpus
 from msi_screen.work.process import WorkerProcess, outcome_of, take_process
 from msi_screen.work.tasks import Task
-
-T = TypeVar("T")
 
 _MOST_BY_DEFAULT = 64  # each holds about 350 MB and seven open files; more cores become threads
 
@@ -39,7 +36,7 @@ class LocalWorkers:
             self._processes.append(take_process())
         return self._at_once
 
-    def submit(self, task: Task[T]) -> Future[T | Failed]:
+    def submit[T](self, task: Task[T]) -> Future[T | Failed]:
         place = min(range(self._at_once), key=lambda at: len(self._processes[at].unfinished))
         # At least two, so that the last slides of a batch use the cores that have come free.
         share = min(max(math.ceil(self._cores / self._at_once), 2), self._cores)
@@ -50,7 +47,7 @@ class LocalWorkers:
         )
         return self._processes[place].submit(task, compute, self._timeout_s)
 
-    def outcome(self, future: Future[T | Failed]) -> T | Failed:
+    def outcome[T](self, future: Future[T | Failed]) -> T | Failed:
         return outcome_of(future, self._timeout_s)
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pebble
 from loky.backend import get_context
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from msi_core.runtime import Compute
     from msi_screen.work.tasks import Task
 
-T = TypeVar("T")
 
 _started_early: list["WorkerProcess"] = []
 
@@ -29,7 +28,9 @@ class WorkerProcess:
         self._pool = _start_pool()
         self.unfinished: set[Future[Any]] = set()
 
-    def submit(self, task: "Task[T]", compute: "Compute", timeout_s: float) -> Future[T | Failed]:
+    def submit[T](
+        self, task: "Task[T]", compute: "Compute", timeout_s: float
+    ) -> Future[T | Failed]:
         if not self._pool.active:
             self.close()
             self._pool = _start_pool()
@@ -52,7 +53,7 @@ class WorkerProcess:
         self._pool.join()
 
 
-def outcome_of(future: Future[T | Failed], timeout_s: float) -> T | Failed:
+def outcome_of[T](future: Future[T | Failed], timeout_s: float) -> T | Failed:
     """A task's result, or how its process ended."""
     try:
         return future.result()

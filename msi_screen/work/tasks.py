@@ -8,7 +8,7 @@ import shutil
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Protocol, Self
 
 from msi_core.bundle import Bundle, open_bundle
 from msi_core.errors import InputError
@@ -23,18 +23,15 @@ if TYPE_CHECKING:
     from wsi_msi.masks import MaskMaker
     from wsi_msi.scorer import Scorer
 
-T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
 
-
-class Task(Protocol[T_co]):
+class Task[T](Protocol):
     """Anything that can be pickled and performed elsewhere."""
 
-    def perform(self, compute: Compute) -> T_co: ...
+    def perform(self, compute: Compute) -> T: ...
 
 
 @dataclass(frozen=True)
-class Drafted(Generic[T]):
+class Drafted[T]:
     """A result, and the folder that holds its files until the orchestrator stores them."""
 
     result: T

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from msi_core.errors import describe
 from msi_core.outcomes import Failed
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from msi_core.runtime import Compute
     from msi_screen.work.tasks import Task
 
-T = TypeVar("T")
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 
@@ -39,7 +38,7 @@ def import_slide_assay() -> None:
         importlib.import_module("wsi_msi.network")
 
 
-def perform(task: "Task[T]", compute: "Compute") -> T | Failed:
+def perform[T](task: "Task[T]", compute: "Compute") -> T | Failed:
     """Any fault costs this task alone, but for a disk that would fail every other too."""
     try:
         return task.perform(compute)

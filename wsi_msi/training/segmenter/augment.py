@@ -124,7 +124,8 @@ class CropMaker:
             if places and rng.random() < share:
                 return places[int(rng.integers(len(places)))]
         index = int(rng.integers(len(self._examples)))
-        return Place(index, *rng.choice(self._anchors[index]))
+        anchors = self._anchors[index]
+        return Place(index, *anchors[rng.integers(len(anchors))])
 
     def _cut(self, side_px: int, rng: np.random.Generator) -> Scene:
         index, row, column = self._choose_place(rng)
@@ -143,7 +144,8 @@ class CropMaker:
         return Scene(density, np.asarray(mask, np.uint8))
 
     def _add_ink(self, scene: Scene, rng: np.random.Generator) -> None:
-        colour = ink.ink_colour(rng.choice(list(INK_SHARES), p=list(INK_SHARES.values())), rng)
+        name = str(rng.choice(list(INK_SHARES), p=list(INK_SHARES.values())))
+        colour = ink.ink_colour(name, rng)
         if self._stamps and rng.random() < 0.35:
             stamp = self._stamps[rng.integers(len(self._stamps))]
             ink.stamp_ink(scene, stamp, colour if rng.random() < 0.65 else None, rng)

@@ -23,7 +23,7 @@ class Muon(torch.optim.AdamW):
     """Steps as far in a kernel's rare directions as in its common ones. The rest is AdamW's."""
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         """Step the spatial kernels, then hide their gradients from AdamW."""
         (group,) = self.param_groups
         for kernel in group["params"]:
@@ -37,4 +37,4 @@ class Muon(torch.optim.AdamW):
             length = group["lr"] * _STEP_SIZE * max(direction.shape) ** 0.5
             kernel.mul_(1 - group["lr"] * group["weight_decay"])
             kernel.sub_(direction.view(kernel.shape), alpha=length)
-        super().step(closure)
+        return super().step(closure)

@@ -1,7 +1,6 @@
 """Measures the look of the training tiles, by which a model normalises its input."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,13 +10,11 @@ from wsi_msi.geometry import Rgb
 from wsi_msi.settings import Preprocessing
 from wsi_msi.training.slide.tile_cache import CachedSlide
 
-T = TypeVar("T")
-
 REFERENCE_SLIDES = 64
 TILES_A_SLIDE = 4
 
 
-def spread_out(items: Sequence[T], most: int) -> list[T]:
+def spread_out[T](items: Sequence[T], most: int) -> list[T]:
     """Up to `most` of the items, evenly spaced."""
     return [
         items[index * len(items) // min(most, len(items))] for index in range(len(items))[:most]
