@@ -22,6 +22,7 @@ app.add_typer(models_app, name="models")
 
 SOME_INPUT_FAILED = 1
 REFUSED = 2
+INTERRUPTED = 130
 
 
 class Arithmetic(StrEnum):

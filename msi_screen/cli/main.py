@@ -4,9 +4,10 @@ import gc
 import importlib
 import signal
 import sys
+from contextlib import AbstractContextManager, nullcontext
 
 from msi_core.errors import InputError, MsiError, describe
-from msi_screen.cli.app import REFUSED, SOME_INPUT_FAILED, app
+from msi_screen.cli.app import INTERRUPTED, REFUSED, SOME_INPUT_FAILED, app
 from msi_screen.cli.terminal import errors
 
 # Importing a module adds its commands. This is their order in --help.
@@ -23,7 +24,21 @@ def main() -> None:
     # A batch system ends a job this way. It gets the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="msi-screen")
+        with _head_start_if_useful(sys.argv[1:]):
+            app(prog_name="msi-screen")
     except (MsiError, OSError) as error:
         errors.print(f"Error: {describe(error)}", style="red")
         sys.exit(REFUSED if isinstance(error, InputError) else SOME_INPUT_FAILED)
+    except KeyboardInterrupt:  # before typer has taken over, or after
+        sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()  # or Python would walk through all its objects once more before it exits
+
+
+def _head_start_if_useful(words: list[str]) -> AbstractContextManager[None]:
+    """Before the options are parsed, which itself takes as long as starting a process."""
+    if words[:1] not in (["run"], ["segment"]) or "--help" in words:
+        return nullcontext()
+    from msi_screen.work.process import head_start
+
+    return head_start()

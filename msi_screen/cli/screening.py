@@ -20,7 +20,6 @@ Mpp = Annotated[
 
 @app.command()
 def run(
-    context: typer.Context,
     inputs: Inputs,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder: new, or to resume.")],
     model: Annotated[
@@ -52,7 +51,6 @@ def run(
     config: Config = None,
 ) -> None:
     """Score slides, call any reads, and write the worklist. Run it again to do only what is new."""
-    _start_a_worker(context)
     from msi_core.settings import load_settings
     from msi_screen.cli import run_report
     from msi_screen.settings import RunSettings
@@ -87,7 +85,6 @@ def run(
 
 @app.command()
 def segment(
-    context: typer.Context,
     inputs: Inputs,
     out: OutFolder,
     mpp: Mpp = None,
@@ -95,7 +92,6 @@ def segment(
     config: Config = None,
 ) -> None:
     """Write tissue and marker masks for slides, or for PNG and JPEG overviews."""
-    _start_a_worker(context)
     from msi_core.settings import load_settings
     from msi_screen import segmentation
     from msi_screen.settings import RunSettings
@@ -110,9 +106,3 @@ def segment(
         f"Masks written to {out}: {len(rows) - len(others)}, listed in {segmentation.TABLE}"
     )
     raise typer.Exit(SOME_INPUT_FAILED if any(row.status == "failed" for row in rows) else 0)
-
-
-def _start_a_worker(context: typer.Context) -> None:
-    from msi_screen.work.process import head_start
-
-    context.with_resource(head_start())

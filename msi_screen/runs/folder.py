@@ -162,7 +162,8 @@ class RunFolder:
     def earlier_case_ids(self) -> set[str]:
         """The cases of the run before, if any. Refuses a folder that is not ours to write in."""
         try:
-            earlier = _Outline.model_validate_json((self.path / MANIFEST).read_bytes())
+            content = json.loads((self.path / MANIFEST).read_bytes(), object_hook=_case_as_id)
+            earlier = _Outline.model_validate(content)
         except (FileNotFoundError, ValueError):
             ours = (MANIFEST, *DERIVED, "slides", "reads", "history")
             taken = [name for name in ours if (self.path / name).exists()]
@@ -173,7 +174,7 @@ class RunFolder:
                 ) from None
             return set()
         self._require_known(earlier.format_version)
-        return {case.case_id for case in earlier.cases}
+        return earlier.cases
 
     def _require_known(self, format_version: int) -> None:
         if format_version > FORMAT_VERSION:
@@ -209,12 +210,13 @@ class RunFolder:
         return filelock.FileLock(self.path / ".tables.lock")
 
 
+def _case_as_id(values: dict[str, object]) -> object:
+    """Drops the rest of each case as it is parsed, or an archive's would all be held at once."""
+    return values["case_id"] if {"case_id", "patient_id"} <= values.keys() else values
+
+
 class _Outline(BaseModel):
     """The part of `run.json` that the next run needs, and that every version has."""
 
-    @dataclass(slots=True)
-    class Case:
-        case_id: str
-
     format_version: int
-    cases: list[Case] = []
+    cases: set[str] = set()
