@@ -1,8 +1,6 @@
 """The torch path: CUDA for scoring, and the float32 reference that fast paths are held to."""
 
-import os
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +9,6 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-
-_TURN = threading.Lock()
 
 
 def load_weights(module: nn.Module, weights: Path) -> None:
@@ -33,9 +29,8 @@ class TorchNetwork:
         # Otherwise recent cards keep only 10 mantissa bits in "float32" convolutions.
         torch.backends.cudnn.allow_tf32 = False
         load_weights(module, weights)
-        with _TURN:
-            self._module = module.eval().to(self._device).to(memory_format=torch.channels_last)
-        self._replay: Callable[[Tensor], Tensor] | None = None
+        self._module = module.eval().to(self._device).to(memory_format=torch.channels_last)
+        self._turn = threading.Lock()
 
     def __call__(self, items: NDArray[Any]) -> NDArray[np.float32]:
         starts = range(0, len(items), self.batch_size)
@@ -50,29 +45,11 @@ class TorchNetwork:
         batch = torch.empty((self.batch_size, *items.shape[1:]), dtype=dtype, pin_memory=True)
         slots = batch.numpy()
         slots[: len(items)], slots[len(items) :] = items, 0
-        with _TURN, torch.cuda.device(self._device):
-            if os.environ.get("EAGER"):
-                output = self._forward(batch.to(self._device, non_blocking=True))
-            else:
-                self._replay = self._replay or self._record(batch)
-                output = self._replay(batch)
+        with self._turn:
+            output = self._forward(batch.to(self._device, non_blocking=True))
         return output[: len(items)].cpu().numpy()
 
     def _forward(self, batch: Tensor) -> Tensor:
-        with torch.autocast(self._device.type, torch.float16, self._half, cache_enabled=False):
+        with torch.autocast(self._device.type, torch.float16, enabled=self._half):
             output: Tensor = self._module(batch)
         return output.float()
-
-    def _record(self, example: Tensor) -> Callable[[Tensor], Tensor]:
-        """The network as one CUDA graph. Layer by layer, each would wait on the reading threads."""
-        slot, graph = example.to(self._device), torch.cuda.CUDAGraph()
-        self._forward(slot)  # cuDNN sets itself up, which cannot be recorded
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-            output = self._forward(slot)
-
-        def replay(batch: Tensor) -> Tensor:
-            slot.copy_(batch, non_blocking=True)
-            graph.replay()
-            return output.clone()
-
-        return replay
