@@ -64,7 +64,7 @@ class NetworkFiles:
     probe: Path
 
     @classmethod
-    def of(cls, folder: Path, network: str = DEFAULT_NETWORK) -> "NetworkFiles":
+    def of(cls, folder: Path, network: str = DEFAULT_NETWORK) -> NetworkFiles:
         endings = ("safetensors", "float.onnx", "int8.onnx", "probe.safetensors")
         return cls(*(folder / f"{network}.{ending}" for ending in endings))
 

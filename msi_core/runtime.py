@@ -48,7 +48,7 @@ class Network(Protocol):
 def load_network(
     bundle: Bundle,
     compute: Compute,
-    build: Callable[[], "nn.Module"],
+    build: Callable[[], nn.Module],
     name: str = DEFAULT_NETWORK,
 ) -> Network:
     """Load the first path whose answers to the bundle's probe agree with float32 torch.
@@ -88,7 +88,7 @@ def count_gpus(device: Device) -> int:
 
 
 def _candidates(
-    files: NetworkFiles, spec: NetworkSpec, compute: Compute, build: Callable[[], "nn.Module"]
+    files: NetworkFiles, spec: NetworkSpec, compute: Compute, build: Callable[[], nn.Module]
 ) -> Iterator[Network]:
     fast = compute.precision == "auto"
     if count_gpus(compute.device):

@@ -63,7 +63,7 @@ def read_labels(path: Path | str, *, columns: Mapping[str, str] | None = None) -
     return cases
 
 
-def _with_clinical(cases: list[Case], sheet: "_Sheet", clinical: "_Sheet") -> list[Case]:
+def _with_clinical(cases: list[Case], sheet: _Sheet, clinical: _Sheet) -> list[Case]:
     """Fill in what the sheet does not say. The clinical table may hold other patients too."""
     key = clinical.id_column(prefer=sheet.id_column())
     case_counts = Counter(getattr(case, key) for case in cases)
@@ -130,7 +130,7 @@ class _Sheet:
         }
         self._parsers = {name: parse for name, parse in parsers.items() if name in self._read}
 
-    def require_chosen_columns(self, clinical: "_Sheet | None") -> None:
+    def require_chosen_columns(self, clinical: _Sheet | None) -> None:
         tables = [sheet.table for sheet in (self, clinical) if sheet]
         for header in self._chosen.values():
             if not any(table.has_header(header) for table in tables):

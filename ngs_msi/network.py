@@ -54,7 +54,7 @@ class ReadNetwork(nn.Module):
         logits: Tensor = self.head(self.embed(self.dense(cells).relu()).relu())
         return logits
 
-    def resized(self, weights: Mapping[str, Tensor], **sizes: object) -> "ReadNetwork":
+    def resized(self, weights: Mapping[str, Tensor], **sizes: object) -> ReadNetwork:
         """A new network with `weights`, whose architecture differs from this one's by `sizes`."""
         network = ReadNetwork(self.architecture.model_copy(update=sizes))
         network.load_state_dict(weights)

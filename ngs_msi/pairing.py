@@ -62,7 +62,7 @@ class PairReads:
                 "panel or exome with: msi-screen loci FASTA --targets BED --out LIST"
             )
 
-    def extend(self, other: "PairReads") -> None:
+    def extend(self, other: PairReads) -> None:
         self.loci += other.loci
         self.require_within_limit()
         self.loci_lost += other.loci_lost

@@ -41,7 +41,7 @@ class Interval:
     high: float
 
     @classmethod
-    def of(cls, logits: ArrayLike, confidence: float) -> "Interval":
+    def of(cls, logits: ArrayLike, confidence: float) -> Interval:
         probabilities = sigmoid(logits).clip(_CLAMP, 1 - _CLAMP)
         count, mean = len(probabilities), float(probabilities.mean())
         standard_error = probabilities.std(ddof=1) / np.sqrt(count)
@@ -194,7 +194,7 @@ def _is_finite(bag: Bag) -> bool:
     return bool(np.isfinite([bag.attention_logits, bag.item_logits]).all())
 
 
-def _build(architecture: Architecture) -> "nn.Module":
+def _build(architecture: Architecture) -> nn.Module:
     from ngs_msi.network import ReadNetwork
 
     return ReadNetwork(architecture)

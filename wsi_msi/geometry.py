@@ -23,12 +23,12 @@ class Level0Box:
     width: float
     height: float
 
-    def part(self, block: "PixelBox", width_px: int, height_px: int) -> "Level0Box":
+    def part(self, block: PixelBox, width_px: int, height_px: int) -> Level0Box:
         """The region under `block`, in a picture of this box at the given size."""
         within = Frame(self.width / width_px, self.height / height_px).to_level0(block)
         return Level0Box(self.x + within.x, self.y + within.y, within.width, within.height)
 
-    def overlaps(self, other: "Level0Box") -> bool:
+    def overlaps(self, other: Level0Box) -> bool:
         return (
             self.x < other.x + other.width
             and other.x < self.x + self.width
@@ -50,21 +50,21 @@ class PixelBox:
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
 
-    def within(self, other: "PixelBox") -> "PixelBox | None":
+    def within(self, other: PixelBox) -> PixelBox | None:
         """The part of this box that lies in the other."""
         x, y = max(self.x, other.x), max(self.y, other.y)
         width = min(self.x + self.width, other.x + other.width) - x
         height = min(self.y + self.height, other.y + other.height) - y
         return PixelBox(x, y, width, height) if width > 0 and height > 0 else None
 
-    def seen_from(self, x: int, y: int) -> "PixelBox":
+    def seen_from(self, x: int, y: int) -> PixelBox:
         """The same pixels, in an image whose top left corner is at this point."""
         return PixelBox(self.x - x, self.y - y, self.width, self.height)
 
-    def quarters(self) -> list["PixelBox"]:
+    def quarters(self) -> list[PixelBox]:
         return self.blocks(math.ceil(max(self.width, self.height) / 2))
 
-    def blocks(self, side: int) -> list["PixelBox"]:
+    def blocks(self, side: int) -> list[PixelBox]:
         """Cover the box, row by row, with boxes of at most `side` pixels."""
         right, bottom = self.x + self.width, self.y + self.height
         return [
@@ -82,7 +82,7 @@ class Frame:
     y_downsample: float
 
     @classmethod
-    def of(cls, shape: Sequence[int], slide_size: tuple[int, int]) -> "Frame":
+    def of(cls, shape: Sequence[int], slide_size: tuple[int, int]) -> Frame:
         return cls(slide_size[0] / shape[1], slide_size[1] / shape[0])
 
     def to_level0(self, box: PixelBox) -> Level0Box:

@@ -113,7 +113,7 @@ class Scorer:
         )
 
 
-def _build(model: SlideModel) -> "nn.Module":
+def _build(model: SlideModel) -> nn.Module:
     from wsi_msi.network import build_network
 
     return build_network(model)

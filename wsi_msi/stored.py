@@ -43,7 +43,7 @@ class StoredTiles:
         whole = self.bag.summary()
         return scaled.attention(whole), scaled.evidence(whole)
 
-    def joined(self, rest: "StoredTiles") -> "StoredTiles":
+    def joined(self, rest: StoredTiles) -> StoredTiles:
         """These tiles, then `rest`, which was scored from their unsampled ones."""
         bag = Bag(
             np.concatenate([self.bag.attention_logits, rest.bag.attention_logits]),

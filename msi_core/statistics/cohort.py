@@ -59,7 +59,7 @@ class Cohort:
         labels: ArrayLike,
         patient_ids: ArrayLike | None = None,
         weights: ArrayLike | None = None,
-    ) -> "Cohort":
+    ) -> Cohort:
         """Without `patient_ids`, each case is its own patient. Order changes no statistic."""
         values = np.asarray(scores, dtype=np.float64)
         truth = np.asarray(labels)
@@ -78,7 +78,7 @@ class Cohort:
         names, patients = np.unique(ids, return_inverse=True)
         return cls(values, truth.astype(bool), patients, masses, Resamples(len(names)))
 
-    def subset(self, keep: Mask | NDArray[np.intp]) -> "Cohort":
+    def subset(self, keep: Mask | NDArray[np.intp]) -> Cohort:
         return Cohort(
             self.scores[keep],
             self.labels[keep],
@@ -87,7 +87,7 @@ class Cohort:
             self.resamples,
         )
 
-    def rescored(self, scores: ArrayLike) -> "Cohort":
+    def rescored(self, scores: ArrayLike) -> Cohort:
         """The same cases and resamples under another score, for comparison in pairs."""
         return replace(self, scores=np.asarray(scores, dtype=np.float64))
 
@@ -128,13 +128,13 @@ class Estimate:
     ci: Interval
 
     @classmethod
-    def from_resamples(cls, value: float, resampled: Floats) -> "Estimate":
+    def from_resamples(cls, value: float, resampled: Floats) -> Estimate:
         """The percentile interval. Resamples that lack a class, and so give NaN, are left out."""
         defined = resampled[np.isfinite(resampled)]
         low, high = np.percentile(defined, (2.5, 97.5)) if defined.size else (value, value)
         return cls(float(value), (float(low), float(high)))
 
-    def widened(self, other: Interval) -> "Estimate":
+    def widened(self, other: Interval) -> Estimate:
         """The same value, with an interval that also covers `other`."""
         low, high = np.fmin(self.ci[0], other[0]), np.fmax(self.ci[1], other[1])
         return Estimate(self.value, (float(low), float(high)))

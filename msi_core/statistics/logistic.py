@@ -42,7 +42,7 @@ class LogisticFit:
     def p_value(self, term: int) -> float:
         return float(chdtrc(1, (self.coefficients[term] / self.standard_errors[term]) ** 2))
 
-    def p_value_against(self, smaller: "LogisticFit") -> float:
+    def p_value_against(self, smaller: LogisticFit) -> float:
         """The likelihood-ratio test against a model that has only some of these terms."""
         gain = max(0.0, 2 * (self.log_likelihood - smaller.log_likelihood))
         return float(chdtrc(len(self.coefficients) - len(smaller.coefficients), gain))

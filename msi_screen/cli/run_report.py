@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _ROWS = 15
 
 
-def print_report(report: "RunReport", out: Path) -> None:
+def print_report(report: RunReport, out: Path) -> None:
     """The top of the worklist, what went wrong, the totals, and where to look next."""
     worklist = report.worklist
     cases = worklist.cases
@@ -53,7 +53,7 @@ def print_report(report: "RunReport", out: Path) -> None:
     console.print(f"To review: msi-screen review {shlex.quote(str(out))}")
 
 
-def print_estimate(estimate: "Estimate") -> None:
+def print_estimate(estimate: Estimate) -> None:
     """What a dry run found."""
     _print_top(("input that would fail", "reason"), list(estimate.faults.items()))
     _print_top(("skipped file", "reason"), list(estimate.skipped.items()))

@@ -96,7 +96,7 @@ def search(
     _show(study, out)
 
 
-def _show(study: "Study", out: Path) -> None:
+def _show(study: Study, out: Path) -> None:
     from msi_core.training.team import is_leader
     from msi_screen.slide_training.studies.results import REPORT
 

@@ -92,7 +92,7 @@ class Patients:
     mean_scores: Floats
 
     @classmethod
-    def of(cls, cohort: Cohort, among: Mask, scores: Floats | None = None) -> "Patients":
+    def of(cls, cohort: Cohort, among: Mask, scores: Floats | None = None) -> Patients:
         cases = np.flatnonzero(among)
         keys = 2 * cohort.patients[cases] + cohort.labels[cases]
         _, first, entry = np.unique(keys, return_index=True, return_inverse=True)

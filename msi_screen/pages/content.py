@@ -32,7 +32,7 @@ class Picture:
     caption: str
 
     @classmethod
-    def of(cls, content: bytes, media_type: str, caption: str) -> "Picture":
+    def of(cls, content: bytes, media_type: str, caption: str) -> Picture:
         """From an encoded image, such as a heatmap with the type `image/png`."""
         return cls(f"data:{media_type};base64,{base64.b64encode(content).decode()}", caption)
 

@@ -41,7 +41,7 @@ class Snapshot:
     chart: ScoreChart
 
     @classmethod
-    def of(cls, reading: Reading) -> "Snapshot":
+    def of(cls, reading: Reading) -> Snapshot:
         return cls(reading, Listing(reading.worklist), ScoreChart(reading.worklist))
 
     @property
@@ -63,7 +63,7 @@ class _Glance:
     has_tables: bool
 
     @classmethod
-    def at(cls, folder: RunFolder) -> "_Glance":
+    def at(cls, folder: RunFolder) -> _Glance:
         paths = (folder.path / MANIFEST, folder.slides.root, folder.reads.root)
         has_tables = (folder.path / CASES_TABLE).exists()
         return cls(tuple(map(file_stamp, paths)), folder.is_busy(), has_tables)

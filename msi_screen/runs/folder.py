@@ -116,7 +116,7 @@ class Shelf[Result: AssayResult]:
         try:
             with io.FileIO(f"{folder}/{_RESULT}") as file:
                 stored = self.record.model_validate_json(file.readall())
-        except (FileNotFoundError, NotADirectoryError, ValidationError):
+        except FileNotFoundError, NotADirectoryError, ValidationError:
             return None
         return stored if not wanted or wanted == (stored.id, stored.key) else None
 
@@ -164,7 +164,7 @@ class RunFolder:
         try:
             content = json.loads((self.path / MANIFEST).read_bytes(), object_hook=_case_as_id)
             earlier = _Outline.model_validate(content)
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             ours = (MANIFEST, *DERIVED, "slides", "reads", "history")
             taken = [name for name in ours if (self.path / name).exists()]
             # A stored result shows that the folder is ours, and only its manifest is lost.

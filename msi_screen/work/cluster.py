@@ -60,7 +60,7 @@ class ClusterWorkers:
         self._open.close()
 
 
-def start_cluster(cluster: Cluster) -> "distributed.SpecCluster":
+def start_cluster(cluster: Cluster) -> distributed.SpecCluster:
     """Ask the batch system for workers as long as there is work."""
     from dask_jobqueue import HTCondorCluster, LSFCluster, PBSCluster, SGECluster, SLURMCluster
 

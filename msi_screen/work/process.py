@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from msi_screen.work.tasks import Task
 
 
-_started_early: list["WorkerProcess"] = []
+_started_early: list[WorkerProcess] = []
 
 
 class WorkerProcess:
@@ -28,9 +28,7 @@ class WorkerProcess:
         self._pool = _start_pool()
         self.unfinished: set[Future[Any]] = set()
 
-    def submit[T](
-        self, task: "Task[T]", compute: "Compute", timeout_s: float
-    ) -> Future[T | Failed]:
+    def submit[T](self, task: Task[T], compute: Compute, timeout_s: float) -> Future[T | Failed]:
         if not self._pool.active:
             self.close()
             self._pool = _start_pool()

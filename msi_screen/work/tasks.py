@@ -67,7 +67,7 @@ class SlideJob:
     precision: Precision
     scratch: Path
 
-    def scorer(self, compute: Compute) -> "Scorer":
+    def scorer(self, compute: Compute) -> Scorer:
         compute = compute.model_copy(update={"precision": self.precision})
         return _scorer(self.model, self.segmenter, compute)
 
@@ -146,21 +146,21 @@ def _new_draft(scratch: Path) -> Path:
 
 
 @functools.lru_cache(maxsize=1)
-def _scorer(model: ModelRef, segmenter: ModelRef, compute: Compute) -> "Scorer":
+def _scorer(model: ModelRef, segmenter: ModelRef, compute: Compute) -> Scorer:
     from wsi_msi.scorer import Scorer
 
     return Scorer(model.open(), segmenter.open(), compute)
 
 
 @functools.lru_cache(maxsize=1)
-def _caller(model: ModelRef, settings: ReadSettings, compute: Compute) -> "Caller":
+def _caller(model: ModelRef, settings: ReadSettings, compute: Compute) -> Caller:
     from ngs_msi.caller import Caller
 
     return Caller(model.open(), settings, compute)
 
 
 @functools.lru_cache(maxsize=1)
-def _mask_maker(segmenter: ModelRef, compute: Compute) -> "MaskMaker":
+def _mask_maker(segmenter: ModelRef, compute: Compute) -> MaskMaker:
     from wsi_msi.masks import MaskMaker
 
     return MaskMaker(segmenter.open(), compute)

@@ -38,7 +38,7 @@ def import_slide_assay() -> None:
         importlib.import_module("wsi_msi.network")
 
 
-def perform[T](task: "Task[T]", compute: "Compute") -> T | Failed:
+def perform[T](task: Task[T], compute: Compute) -> T | Failed:
     """Any fault costs this task alone, but for a disk that would fail every other too."""
     try:
         return task.perform(compute)

@@ -56,7 +56,7 @@ def blaming_the_file(fault: str, kind: type[InputError] = InputError) -> Iterato
     """Around a parser or decoder, which fails in as many ways as a damaged file has fields."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise kind(f"{fault} ({describe(error)})") from error

@@ -59,5 +59,5 @@ def _size_and_profile(file: Path) -> tuple[tuple[int, int], bytes | None] | None
     try:
         with Image.open(file) as image:
             return image.size, image.info.get("icc_profile")
-    except (OSError, Image.DecompressionBombError):
+    except OSError, Image.DecompressionBombError:
         return None

@@ -65,7 +65,7 @@ def _spans(length_px: int, window_px: int) -> list[_Span]:
     ]
 
 
-def _build_unet() -> "nn.Module":
+def _build_unet() -> nn.Module:
     from wsi_msi.segmenter.network import build_unet
 
     return build_unet()
