@@ -63,7 +63,7 @@ class AssayPlan[Result: AssayResult](ABC):
         sources: dict[str, Source] = {}
         for chunk in map_in_order(
             lambda chunk: {name: self._source(name) for name in chunk},
-            batched(names, _FINGERPRINT_CHUNK),
+            batched(names, _FINGERPRINT_CHUNK, strict=False),
             threads=_FINGERPRINT_THREADS,
         ):
             sources |= chunk
