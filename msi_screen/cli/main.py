@@ -32,7 +32,9 @@ def main() -> None:
     except KeyboardInterrupt:  # before typer has taken over, or after
         sys.exit(INTERRUPTED)
     finally:
-        gc.freeze()  # or Python would walk through all its objects once more before it exits
+        # Spares a last walk through all objects. torch's libraries would report those as leaks.
+        if "torch" not in sys.modules:
+            gc.freeze()
 
 
 def _head_start_if_useful(words: list[str]) -> AbstractContextManager[None]:

@@ -50,4 +50,5 @@ def test_images_are_shrunk_to_8_microns_and_masks_hold_the_documented_values(
         assert areas is None
     else:  # a stroke's rim counts as marker too
         expected = [(truth == value).sum() * (2 * mpp / 1000) ** 2 for value in (1, 2)]
-        assert areas == pytest.approx(expected, rel=0.2)
+        assert sum(areas) == pytest.approx(sum(expected), rel=0.05)
+        assert expected[1] <= areas[1] < 1.3 * expected[1]
