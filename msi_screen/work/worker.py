@@ -32,10 +32,6 @@ def import_slide_assay() -> None:
     """What the first slide would otherwise wait for."""
     for module in ("msi_screen.work.tasks", "wsi_msi.scorer", "msi_core.compiled_network"):
         importlib.import_module(module)
-    from msi_core.runtime import count_gpus
-
-    if count_gpus("auto"):
-        importlib.import_module("wsi_msi.network")
 
 
 def perform[T](task: Task[T], compute: Compute) -> T | Failed:
