@@ -27,7 +27,7 @@ CLINICAL = {
 }
 """Those that `evaluate` analyses unasked, most important first, with their titles."""
 
-NAMEABLE = tuple(dict.fromkeys([*COLUMNS, *CLINICAL]))
+NAMEABLE = tuple(dict.fromkeys([*COLUMNS, *CLINICAL, "stain"]))
 """Those for which the `columns` setting can name a header."""
 
 PURITY = ("tumor_purity", "tumour_purity", "purity")
@@ -44,6 +44,7 @@ _OTHER_HEADERS = {
     "grade_group": ("isup", "isup_grade", "isup_grade_group", "gleason_grade_group"),
     "procedure": ("procedure_type",),
     "scanner": ("scanner_make",),
+    "stain": ("stain_type", "stain_name"),
     "tissue_mm2": ("tissue_area", "tissue_area_mm2", "tissue_area_mm²"),
     "age": ("age_years",),
 }

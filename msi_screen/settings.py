@@ -12,6 +12,7 @@ from msi_screen.cases import SlideEntry
 from msi_screen.columns import NAMEABLE
 from ngs_msi.settings import ReadSettings
 from wsi_msi.settings import Mpp, SlideHints
+from wsi_msi.stain_names import names_another_stain
 
 
 class Cluster(Record):
@@ -72,9 +73,11 @@ class RunSettings(Record):
 
     def hints_for(self, slide: SlideEntry) -> SlideHints:
         """What these settings and the sheet say about one slide."""
+        stain = slide.carried.get("stain", "")
         return SlideHints(
             mpp=slide.mpp,
             fallback_mpp=self.mpp,
+            other_stain=stain if names_another_stain(stain) else None,
             scanner=slide.carried.get("scanner") if self.icc_profiles else None,
             icc_profiles=self.icc_profiles,
         )

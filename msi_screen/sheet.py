@@ -86,7 +86,9 @@ def _with_clinical(cases: list[Case], sheet: _Sheet, clinical: _Sheet) -> list[C
                 sheet.faults.append(f"case {case.case_id} has another {name} in the clinical table")
         if "patient_id" not in sheet.table.cells:
             fields["patient_id"] = other.patient_id
-        slides = tuple(replace(s, carried=_filled(s.carried, other.carried)) for s in case.slides)
+        # A patient's stain is that of some test, not of each of their slides.
+        shared = {name: text for name, text in other.carried.items() if name != "stain"}
+        slides = tuple(replace(s, carried=_filled(s.carried, shared)) for s in case.slides)
         return replace(case, slides=slides, carried=_filled(case.carried, other.carried), **fields)
 
     others = [known.get(getattr(case, key)) for case in cases]

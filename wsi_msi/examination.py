@@ -77,7 +77,7 @@ class Examiner:
             plan = plan_grid(slide, mask, overview.damaged, self.preprocessing)
         tissue_mm2, marker_mm2 = region_areas_mm2(mask, slide.size, slide.mpp)
         require_readable(np.count_nonzero(overview.damaged), np.count_nonzero(mask))
-        stain = judge_stain(overview.rgb, mask)
+        stain = judge_stain(overview.rgb, mask, slide.other_stain)
 
         sample = Sample()
         refusal = self._too_coarse(slide)

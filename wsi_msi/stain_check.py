@@ -31,13 +31,17 @@ class StainJudgement:
     """It is refused, but may be an unusual H&E, so its case cannot be called low risk."""
 
 
-def judge_stain(rgb: Rgb, mask: NDArray[np.uint8]) -> StainJudgement:
+def judge_stain(
+    rgb: Rgb, mask: NDArray[np.uint8], other_stain: str | None = None
+) -> StainJudgement:
     """Judge an sRGB overview with its mask of Region values.
 
     A bright slide without tissue gives no evidence against H&E: refuse it for its lack of tissue.
     """
     if _is_dark_field(_sample(rgb).reshape(-1, 3)):
         return _not_he("not H&E: the image is dark-field, as in fluorescence", dark_field=True)
+    if other_stain:
+        return _not_he(f"not H&E: the sheet gives it as {other_stain}")
     density = tissue_density(rgb, mask)
     if len(density) < _LEAST_TISSUE_PIXELS:
         return StainJudgement(is_he=True, faded=False, reason="")

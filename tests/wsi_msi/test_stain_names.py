@@ -1,0 +1,54 @@
+import pytest
+
+import msi_screen
+from tests.builders.runs import read_rows
+from tests.builders.slides import slide_file
+from wsi_msi.stain_names import names_another_stain
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["PAS", "pas-d", "AB/PAS", "PIN-4", "PIN4", "IHC_p63", "HER2", "EBER ISH", "Ki-67", "CK5/6"],
+)
+def test_other_stains_are_known(name):
+    assert names_another_stain(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("H&E", "HE", "h & e", "Haematoxylin and eosin", "HPS", "", "routine", "passed", "pale"),
+        *("H&E (PAS to follow)", "HE2, before IHC", "H and E for MMR", "HE_pre_IHC"),
+    ],
+)
+def test_he_and_unknown_words_leave_it_to_the_colours(name):
+    assert not names_another_stain(name)
+
+
+def test_a_slide_that_the_sheet_calls_pas_is_left_out(tmp_path, tiny_model):
+    for seed, name in enumerate("abc"):
+        slide_file(tmp_path / f"{name}.svs", seed=seed)
+    sheet, settings = tmp_path / "sheet.csv", msi_screen.RunSettings(model=tiny_model)
+
+    def run(stain):
+        rows = ["case_id,slide,Stain", "1,a.svs,H&E", f"1,b.svs,{stain}", f"2,c.svs,{stain}"]
+        sheet.write_text("\n".join(rows))
+        msi_screen.run(sheet, tmp_path / "run", settings)
+        slides = read_rows(tmp_path / "run/slides.csv", "slide_id")
+        return slides, read_rows(tmp_path / "run/cases.csv", "case_id")
+
+    slides, cases = run("PAS")
+    assert [slides[name]["status"] for name in "abc"] == ["scored", *["not_assessable"] * 2]
+    assert "PAS" in slides["b"]["reason"]
+    assert cases["1"]["score"] == slides["a"]["score"] and "left out" in cases["1"]["reason"]
+    assert (cases["2"]["triage"], cases["2"]["score"]) == ("incomplete", "")
+    assert {row["status"] for row in run("HE")[0].values()} == {"scored"}
+
+
+def test_a_patients_stain_is_not_that_of_their_slides(tmp_path):
+    (tmp_path / "a.svs").touch()
+    (tmp_path / "sheet.csv").write_text("case_id,slide\n1,a.svs\n")
+    (tmp_path / "clinic.csv").write_text("case_id,stain\n1,MMR IHC\n")
+    (case,) = msi_screen.read_sheet(tmp_path / "sheet.csv", clinical_table=tmp_path / "clinic.csv")
+    assert case.carried["stain"] == "MMR IHC"
+    assert msi_screen.RunSettings().hints_for(case.slides[0]).other_stain is None

@@ -1,0 +1,21 @@
+"""Reads a laboratory's name for a slide's stain. Nothing else can tell PAS from H&E."""
+
+import re
+
+_HE = re.compile(r"\bh\W*(and\W*)?e(?![a-df-z])|eosin|\bh[ep]s\b", re.IGNORECASE)
+_OTHERS = (
+    r"ihc|immuno\w*|dab|[cfs]?ish|eber|unstained",
+    r"d?pas(d|ab)?|abpas|periodic|alcian|mucicarmine|congo|(tri|poly)chrome|masson|retic\w*",
+    r"giemsa|mgg|gms|grocott|pap|papanicolaou|evg|elastic\w*|gieson|perls|gram|afb|ziehl",
+    # What a prostate laboratory stains for.
+    r"pin\W?[234]|cocktail|triple|amacr|racemase|p504s|p[46]\d|hmw\W?ck|34[bβ]\w*|(pan)?ck\d*",
+    r"ae1|erg|pten|ps[am]a?p?|nkx3|ki\W?67|mib\W?1|cd\d+\w?|synaptophysin|chromogranin|gata3",
+    r"mmr|mlh\W?1|msh\W?[26]|pms\W?2|pd\W?l1|her2",
+)
+_OTHER = re.compile(rf"\b({'|'.join(_OTHERS)})\b", re.IGNORECASE)
+
+
+def names_another_stain(name: str) -> bool:
+    """Whether this plainly names a stain other than H&E. Of anything else, the colours decide."""
+    words = name.replace("_", " ")
+    return bool(_OTHER.search(words)) and not _HE.search(words)
