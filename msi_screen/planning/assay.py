@@ -46,8 +46,14 @@ class AssayPlan[Result: AssayResult](ABC):
         return ()
 
     def is_settled(self, stored: Stored[Result]) -> bool:
-        """Whether a result with the right key needs no more work."""
-        return not stored.failed or stored.attempts >= self.settings.max_attempts
+        """Whether a result with the right key needs no more work.
+
+        A failure under a shorter time limit says nothing of this one, so it gets another try.
+        """
+        if not stored.failed:
+            return True
+        settings = self.settings
+        return stored.attempts >= settings.max_attempts and stored.timeout_s >= settings.timeout_s
 
     def keys(self) -> dict[str, str]:
         return {name: self.provenance(name).key for name in self.sources}

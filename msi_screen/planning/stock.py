@@ -62,6 +62,7 @@ class Stock[Result: AssayResult]:
             "fingerprint": provenance.fingerprint,
             "input_names": self.plan.input_names(name),
             "attempts": earlier.attempts + 1 if earlier and earlier.failed else 1,
+            "timeout_s": self.plan.settings.timeout_s,
             "result": result,
         }
         stored = self.plan.shelf.record.model_validate(usual | facts)

@@ -70,6 +70,8 @@ class Stored[Result: AssayResult](Record):
     input_names: tuple[str, ...] = ()
     """For reads, by which the call is found again once the files have been moved away."""
     attempts: int = 1
+    timeout_s: float = 0
+    """The time that the last attempt was allowed."""
     whole_heatmap: bool = False
     files: dict[str, int] = Field(default_factory=dict)
     """The size of each file beside it, by which a lost or cut one is noticed."""

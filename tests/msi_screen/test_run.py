@@ -56,6 +56,18 @@ def test_a_rerun_does_only_the_new_work_and_gives_up_on_failures(home, cohort):
     assert outputs(home) == outputs(cohort)
 
 
+def test_a_longer_time_limit_gives_an_abandoned_slide_another_try(home, cohort):
+    shutil.rmtree(home / "run/slides/low")
+    hurried = {"max_attempts": 1, "timeout_s": 0.001}
+    run(home, **hurried)
+    stages = {}
+    (low, _) = run(home, stages, **hurried).worklist.by_id["../low"].slides
+    assert not stages and "stopped after" in low.result.reason
+    run(home, stages, max_attempts=1)
+    assert stages == {"Scoring slides": 1}
+    assert outputs(home) == outputs(cohort)
+
+
 def test_what_changed_is_recomputed_and_what_was_there_is_kept(home, cohort):
     msi_screen.open_run(home / "run").decide("../low", Action.SEND, "Reviewer")
     slide_file(home / "low.svs", seed=2)
