@@ -22,6 +22,7 @@ from ngs_msi.pairing import PairReads, read_pair
 from ngs_msi.result import Call, ReadResult
 from ngs_msi.scoring import NetworkScore, Scorer
 from ngs_msi.settings import ReadSettings
+from ngs_msi.weights import encoding_for
 
 _NO_NORMAL = (
     "No normal was given. Tumour-only input cannot be called, and an unmatched or pooled normal "
@@ -50,12 +51,7 @@ class Caller:
     def __init__(self, bundle: Bundle, settings: ReadSettings, compute: Compute) -> None:
         self.bundle = bundle
         self._model = bundle.spec(ReadsModel)
-        encoding = self._model.encoding or settings.encoding
-        if settings.encoding not in ("default", encoding):
-            raise InputError(
-                f"model {bundle.manifest.name} was trained with the {encoding} encoding; "
-                f"do not ask for {settings.encoding}"
-            )
+        encoding = encoding_for(bundle, settings.encoding)
         self.settings = settings.model_copy(update={"encoding": encoding})
         self._compute = compute
         self._like_mimsi = encoding == "mimsi"

@@ -1,10 +1,12 @@
-"""Finds the reads model to use."""
+"""Finds the reads model to use, and the encoding that it takes."""
 
 from pathlib import Path
 
 from msi_core.bundle import MANIFEST, Bundle, open_bundle
 from msi_core.errors import InputError
 from msi_core.resources import cache_folder
+from ngs_msi.architecture import ReadsModel
+from ngs_msi.settings import Encoding
 
 DEFAULT_MODEL = "mimsi"
 
@@ -24,3 +26,14 @@ def find_model(name_or_path: str | Path | None = None) -> Bundle:
             "msi-screen); run: msi-screen models get mimsi"
         )
     return open_bundle(cached_model_folder(), "reads")
+
+
+def encoding_for(bundle: Bundle, asked: Encoding) -> Encoding:
+    """The encoding to feed a model with. One that it was not trained with is refused."""
+    encoding = bundle.spec(ReadsModel).encoding or asked
+    if asked not in ("default", encoding):
+        raise InputError(
+            f"model {bundle.manifest.name} was trained with the {encoding} encoding; "
+            f"do not ask for {asked}"
+        )
+    return encoding

@@ -97,7 +97,7 @@ class ReadPlan(AssayPlan[ReadResult]):
 
     def _check_method(self) -> None:
         from ngs_msi.loci import read_loci
-        from ngs_msi.weights import find_model
+        from ngs_msi.weights import encoding_for, find_model
 
         settings = self.settings
         if settings.loci is None:
@@ -108,7 +108,9 @@ class ReadPlan(AssayPlan[ReadResult]):
         read_loci(settings.loci, like_mimsi=settings.reads.encoding == "mimsi")
         if settings.reference and not settings.reference.is_file():
             raise InputError(f"the reference {settings.reference} is not a file")
-        self._model = ModelRef.of(find_model(settings.reads_model))
+        bundle = find_model(settings.reads_model)
+        encoding_for(bundle, settings.reads.encoding)  # refused now, not by every worker
+        self._model = ModelRef.of(bundle)
         self._method = settings.reads.model_dump(mode="json") | {
             "loci": sha256_file(settings.loci),
             "reference": settings.reference and fingerprint_file(settings.reference),

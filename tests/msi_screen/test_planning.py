@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from msi_core.errors import InputError
 from msi_core.pooling import Calibration
 from msi_core.progress import silent
 from msi_screen import RunSettings
@@ -37,6 +38,7 @@ def models(tmp_path_factory, tiny_model):
     fitted = {"calibration": Calibration(a=2), "operating_point": operating_point(0.3)}
     respecified(tiny_model, folder / "calibrated", **fitted)
     counting_bundle(folder / "reads")
+    counting_bundle(folder / "own-reads", encoding="default")
     return folder
 
 
@@ -47,10 +49,10 @@ def keys(tmp_path, models):
         (tmp_path / name).write_text(name)
     (tmp_path / "loci.bed").write_text(LOCI.format(205))
 
-    def plan(cells=None, model="slide", **settings):
+    def plan(cells=None, model="slide", reads_model="reads", **settings):
         row = ROW | (cells or {})
         (tmp_path / "sheet.csv").write_text(f"{','.join(row)}\n{','.join(row.values())}\n")
-        usual = {"model": models / model, "reads_model": models / "reads"}
+        usual = {"model": models / model, "reads_model": models / reads_model}
         chosen = RunSettings(loci=tmp_path / "loci.bed", **usual, **settings)
         manifest = Plan([tmp_path / "sheet.csv"], tmp_path / "run", chosen, silent).manifest
         return (*manifest.slide_keys.values(), *manifest.read_keys.values())
@@ -100,6 +102,12 @@ def test_a_key_follows_the_content_of_a_given_profile(keys, tmp_path):
         (tmp_path / "scanner.icc").write_bytes(icc_profile(scanner))
         seen.add(keys(icc_profiles={"aperio": tmp_path / "scanner.icc"}))
     assert len(seen) == len(SCANNERS) > 1
+
+
+def test_an_encoding_that_the_reads_model_never_saw_is_refused(keys, tmp_path):
+    with pytest.raises(InputError, match="trained with the default encoding"):
+        keys(reads_model="own-reads", reads=ReadSettings(encoding="mimsi"))
+    assert not (tmp_path / "run").exists()
 
 
 def test_the_float32_margin_lies_around_the_calibrated_threshold():
