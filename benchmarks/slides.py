@@ -25,8 +25,10 @@ from benchmarks.measure import (
     report,
 )
 from msi_core.bundle import open_bundle
-from msi_core.runtime import Compute, load_network
+from msi_core.runtime import Compute, Device, load_network
 from msi_core.threads import map_in_order, usable_cores
+from wsi_msi.model import SlideModel
+from wsi_msi.network import build_network
 
 DATA = Path(os.environ.get("MSI_SCREEN_DATA", BUILD.parent.parent / "shared" / "data"))
 HOME = BUILD / "slides"
@@ -64,7 +66,7 @@ def ours(slides: Path, *options: object) -> tuple[Measurement, int]:
             return taken, sum(int(row["tiles"]) for row in csv.DictReader(table))
 
 
-def wsinfer(slides: Path) -> tuple[Measurement, int]:
+def wsinfer(slides: Path, overlap: float) -> tuple[Measurement, int]:
     """The same for WSInfer at its fastest setting on two cores, with the same ResNet18."""
     packages = ["wsinfer==0.6.1", "zarr<3", "tiffslide<3", "tifffile<2025.5"]
     packages += ["openslide-python", "openslide-bin", "torch==2.14.1", "torchvision==0.29.1"]
@@ -81,6 +83,7 @@ def wsinfer(slides: Path) -> tuple[Measurement, int]:
             "--num-workers=1",
             "--speedup",
         ]
+        command += [f"--patch-overlap-ratio={overlap}"]
         command += ["--model-path", model / "model.pt", "--config", model / "config.json"]
         taken = measure(command)
         tables = Path(out).glob("model-outputs-csv/*.csv")
@@ -110,13 +113,14 @@ def _write_wsinfer_model(python: Path, folder: Path) -> None:
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def network_rate(bundle: Path) -> float:
-    """Tiles a second through the compiled network alone, on all cores."""
-    network = load_network(open_bundle(bundle), Compute(device="cpu"), build=NotImplemented)
+def network_rate(folder: Path, device: Device = "cpu", batches: int = 400) -> float:
+    """Tiles a second through the network alone, from memory to answer, fed by all cores."""
+    bundle = open_bundle(folder)
+    build = partial(build_network, bundle.spec(SlideModel))
+    network = load_network(bundle, Compute(device=device), build)
     batch = np.random.default_rng(0).integers(0, 256, (network.batch_size, 224, 224, 3), np.uint8)
-    batches = [batch] * (400 // len(batch))
     started = time.perf_counter()
-    tiles = sum(map(len, map_in_order(network, batches, threads=usable_cores())))
+    tiles = sum(map(len, map_in_order(network, [batch] * batches, threads=usable_cores())))
     return tiles / (time.perf_counter() - started)
 
 
@@ -124,22 +128,25 @@ def median_of(runs: int, work: Callable[[], tuple[Measurement, int]]) -> tuple[M
     return sorted((work() for _ in range(runs)), key=lambda run: run[0].seconds)[runs // 2]
 
 
-def beside_wsinfer(work: str, slides: Path, runs: int = 1) -> None:
+def beside_wsinfer(work: str, slides: Path, overlap: float, runs: int = 1) -> None:
+    """WSInfer keeps fewer tiles at a tissue's edge. With `overlap` it scores about as many."""
     bundle = resnet_bundle(shared=True)
     mine, tiles = median_of(runs, partial(ours, slides, "--model", bundle))
-    theirs, their_tiles = median_of(runs, partial(wsinfer, slides))
+    theirs, their_tiles = median_of(runs, partial(wsinfer, slides, overlap))
     report(f"{work}, {tiles:,} tiles", mine, f"WSInfer, {their_tiles:,} tiles", theirs)
     rate, limit = tiles / mine.seconds, network_rate(bundle)
     print(f"  {rate:.0f} tiles/s: {rate / limit:.0%} of the compiled network's {limit:.0f} alone")
 
 
 def biopsy() -> None:
-    beside_wsinfer("One 40x biopsy", linked("biopsy", [BIOPSY]), runs=3)
+    beside_wsinfer("One 40x biopsy", linked("biopsy", [BIOPSY]), overlap=0.13, runs=3)
 
 
 def batch() -> None:
     slides = sorted((DATA / "slides").iterdir())
-    beside_wsinfer(f"{BATCH} mixed slides", linked("batch", (slides * BATCH)[:BATCH]))
+    beside_wsinfer(
+        f"{BATCH} mixed slides", linked("batch", (slides * BATCH)[:BATCH]), overlap=0.045
+    )
 
 
 def ensemble() -> None:
