@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from msi_core.mil import bag_logit
+from msi_core.training.chunks import ChunkedPass
 from ngs_msi.architecture import Architecture
 from ngs_msi.encoding import BagEncoder
 from ngs_msi.network import SHRINK, ReadNetwork
@@ -51,14 +51,11 @@ class BagModel(nn.Module):
     def __init__(self, network: ReadNetwork) -> None:
         super().__init__()
         self.network = network
+        self._in_chunks = ChunkedPass(budget_bytes=0)
 
     def forward(self, items: Tensor) -> Tensor:
-        chunks = items.contiguous(memory_format=torch.channels_last).split(_CHUNK_LOCI)
-        if len(chunks) > 1 and torch.is_grad_enabled():
-            logits = [checkpoint(self.network, chunk, use_reentrant=False) for chunk in chunks]
-        else:
-            logits = [self.network(chunk) for chunk in chunks]
-        return bag_logit(torch.cat(logits))
+        items = items.contiguous(memory_format=torch.channels_last)
+        return bag_logit(self._in_chunks(self.network, items, _CHUNK_LOCI))
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
-from torch.utils.checkpoint import checkpoint
 
 from msi_core.fingerprint import seed_from
 from msi_core.mil import bag_logit
+from msi_core.training.chunks import ChunkedPass
 from wsi_msi.network import Member, Trunk
 from wsi_msi.training.slide.bags import TrainingCase
 from wsi_msi.training.slide.feeds import Feed
@@ -33,8 +33,7 @@ class BagLearner(nn.Module):
         self.trunk = trunk
         self.member = member
         self._feed = feed
-        self._budget_bytes = activation_gb * 1e9
-        self._chunk_bytes = 0
+        self._in_chunks = ChunkedPass(activation_gb * 1e9)
 
     def train(self, mode: bool = True) -> Self:
         super().train(False)
@@ -43,42 +42,14 @@ class BagLearner(nn.Module):
 
     def forward(self, items: Tensor) -> Tensor:
         """(tile, 2) logits."""
-        chunks = items.split(self._feed.chunk_size(items.device))
-        kept = len(chunks)
-        if len(chunks) > 1 and torch.is_grad_enabled():
-            self._chunk_bytes = self._chunk_bytes or self._estimate_bytes(chunks[0])
-            kept = int(self._budget_bytes / self._chunk_bytes)
-        # The kept chunks come last, so the backward pass frees them before it recomputes any.
-        recomputed = len(chunks) - kept
-        features = [
-            checkpoint(self._embed, chunk, use_reentrant=False)
-            if index < recomputed
-            else self._embed(chunk)
-            for index, chunk in enumerate(chunks)
-        ]
+        features = self._in_chunks(self._embed, items, self._feed.chunk_size(items.device))
         # The head costs nothing, and its gradient is made of small differences between tiles.
         with torch.autocast(items.device.type, enabled=False):
-            logits: Tensor = self.member(torch.cat(features).type_as(self.member.centre))
+            logits: Tensor = self.member(features.type_as(self.member.centre))
         return logits
 
     def _embed(self, items: Tensor) -> Tensor:
         return self._feed.embed(self.trunk, self.member, items)
-
-    def _estimate_bytes(self, chunk: Tensor) -> int:
-        """What a chunk keeps for the backward pass: the kernels once, and maps for each tile."""
-        one, two = (self._measure_bytes(chunk[:tiles].clone()) for tiles in (1, 2))
-        return max(one + (len(chunk) - 1) * (two - one), 1)
-
-    def _measure_bytes(self, items: Tensor) -> int:
-        sizes: dict[int, int] = {}
-
-        def note(tensor: Tensor) -> Tensor:
-            sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-            return tensor.detach()
-
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            self._embed(items)
-        return sum(sizes.values())
 
 
 class Example(NamedTuple):
