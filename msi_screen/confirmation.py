@@ -2,20 +2,22 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 from msi_core import atomic
-from msi_core.errors import InputError, describe
-from msi_core.labels import Label
+from msi_core.errors import InputError
 from msi_core.names import file_name_for
+from msi_core.outcomes import Failed
 from msi_core.progress import Progress, silent
 from msi_core.runtime import Compute
 from msi_core.tables import write_table
 from msi_screen.cases import Case
+from msi_screen.settings import WorkSettings
+from msi_screen.work.dispatch import Dispatcher
+from msi_screen.work.tasks import CallReads, ModelRef, new_draft
 from ngs_msi.caller import Caller
-from ngs_msi.cohort import ReadCase
-from ngs_msi.loci import LociList
 from ngs_msi.result import NGS_COLUMNS, ReadResult, ngs_row
 from ngs_msi.result import TABLE as LOCI_TABLE
 from ngs_msi.settings import ReadSettings
@@ -69,52 +71,57 @@ def confirm_cases(
     reference: str | Path | None = None,
     model: str | Path | None = None,
     settings: ReadSettings | None = None,
-    compute: Compute | None = None,
+    work: WorkSettings | None = None,
     progress: Progress = silent,
 ) -> dict[str, ReadResult]:
-    """Call the cases of a sheet (see `read_sheet`), with the outputs of `confirm`.
+    """Call the cases of a sheet (see `read_sheet`) on workers, with the outputs of `confirm`.
 
-    Every case gets a row. One whose files are refused is `failed`, and the rest go on.
+    Every case gets a row. One whose files are refused, or crash or hang their reader, is
+    `failed`, and the rest go on.
     """
-    if not any(case.tumor_bam for case in cases):
+    sequenced = [case for case in cases if case.tumor_bam]
+    if not sequenced:
         raise InputError("no case has a tumor_bam; add that column and normal_bam to the sheet")
-    out = Path(out)
-    caller = _open_caller(out, model, settings, compute)
-    listed = caller.read_loci(Path(loci))
-    fasta = Path(reference) if reference else None
+    out, work = Path(out).absolute(), work or WorkSettings()
+    caller = _open_caller(out, model, settings, work.compute)  # to check and to word, not to call
+    caller.read_loci(Path(loci))
     not_reached = caller.result("failed", "The command stopped before this case; run it again.")
+    no_reads = caller.result("not_assessable", "The sheet gives no reads for this case.")
     results = {case.case_id: not_reached for case in cases}
-    for done, case in enumerate(cases):
-        progress("Confirming", done, len(cases), case.case_id)
-        with atomic.draft_folder(out / _EVIDENCE) as draft:
-            result = _call_case(caller, case, listed, fasta, draft)
-            files = case.tumor_bam, case.normal_bam
-            results[case.case_id] = _store(result, draft, out, case.case_id, *files)
-        if case.tumor_bam:  # so that the table never lags behind the evidence
-            _write_table(results, out)
-    progress("Confirming", len(cases), len(cases))
-    _write_table(results, out)
+
+    def task_for(case: Case) -> CallReads:
+        assert case.tumor_bam
+        return CallReads(
+            tumor=case.tumor_bam.absolute(),
+            normal=case.normal_bam and case.normal_bam.absolute(),
+            loci=Path(loci).absolute(),
+            reference=Path(reference).absolute() if reference else None,
+            tumor_percent=case.tumor_percent,
+            model=ModelRef.of(caller.bundle),
+            settings=caller.settings,
+            precision=work.precision,
+            scratch=scratch,
+        )
+
+    def keep(case: Case, result: ReadResult, draft: Path | None = None) -> None:
+        draft = draft or new_draft(scratch)
+        files = case.tumor_bam, case.normal_bam
+        results[case.case_id] = _store(result, draft, out, case.case_id, *files)
+
+    with (
+        atomic.draft_folder(out / _EVIDENCE) as scratch,
+        closing(Dispatcher(work, progress)) as dispatcher,
+    ):
+        for case in cases:
+            if not case.tumor_bam:
+                keep(case, no_reads)
+        for case, outcome in dispatcher.each("Confirming", sequenced, task_for):
+            if isinstance(outcome, Failed):
+                keep(case, caller.result("failed", outcome.reason))
+            else:
+                keep(case, outcome.result, outcome.draft)
+            _write_table(results, out)  # so that it never lags behind the evidence
     return results
-
-
-def read_pairs(sheet: Path) -> tuple[list[ReadCase], dict[str, str]]:
-    """A sheet's pairs, for training and studies, and why each other case is left out."""
-    from msi_screen.sheet import read_sheet
-
-    truths = {Label.MSI_H: True, Label.MSS: False}
-    pairs, left_out = [], {}
-    for case in read_sheet(sheet):
-        if case.tumor_bam and case.normal_bam:
-            is_msi = truths.get(case.label) if case.label else None
-            files = case.tumor_bam, case.normal_bam
-            pairs.append(
-                ReadCase(case.case_id, case.patient_id, *files, is_msi, case.tumor_percent)
-            )
-        else:
-            left_out[case.case_id] = "It lacks a tumour or a normal."
-    if not pairs:
-        raise InputError(f"no case of {sheet} has both a tumor_bam and a normal_bam")
-    return pairs, left_out
 
 
 def evidence_folder(out: Path, case_id: str) -> Path:
@@ -127,26 +134,6 @@ def _open_caller(
 ) -> Caller:
     atomic.require_writable(out)
     return Caller(find_model(model), settings or ReadSettings(), compute or Compute())
-
-
-def _call_case(
-    caller: Caller, case: Case, loci: LociList, reference: Path | None, folder: Path
-) -> ReadResult:
-    if not case.tumor_bam:
-        return caller.result("not_assessable", "The sheet gives no reads for this case.")
-    try:
-        return caller.call(
-            case.tumor_bam,
-            case.normal_bam,
-            loci,
-            reference=reference,
-            tumor_percent=case.tumor_percent,
-            evidence_dir=folder,
-        )
-    except OSError:  # not a fault of this case's files, which come as InputError: a full disk
-        raise
-    except Exception as error:
-        return caller.result("failed", describe(error))
 
 
 def _write_table(results: dict[str, ReadResult], out: Path) -> None:

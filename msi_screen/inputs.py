@@ -11,7 +11,6 @@ from msi_core.tables import TABLE_SUFFIXES
 from msi_core.text import plain_text
 from msi_screen.cases import Case, SlideEntry
 from msi_screen.settings import RunSettings
-from msi_screen.sheet import read_sheet
 from wsi_msi.formats import PICTURE_SUFFIXES, slide_id_of
 from wsi_msi.identity import companions, dicom_series, is_dicom, mirax_file_of
 
@@ -80,13 +79,7 @@ def gather_inputs(
 
 
 def _sheet_cases(path: Path, settings: RunSettings) -> list[Case]:
-    cases = read_sheet(
-        path,
-        columns=settings.columns,
-        slide_folder=settings.slide_folder,
-        clinical_table=settings.clinical_table,
-        check=_clashes,
-    )
+    cases = settings.read_cases(path, check=_clashes)
     if not any(case.slides or case.tumor_bam or case.outside_result for case in cases):
         raise InputError(
             f"{path} gives no case a slide, tiles, tumor_bam or outside_result; rename the column "

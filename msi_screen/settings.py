@@ -1,15 +1,19 @@
-"""The settings of `run` and `segment`: one key each in a `--config` file."""
+"""The settings of `run`, `segment` and `confirm`: one key each in a `--config` file."""
 
 import difflib
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from msi_core.records import Record
-from msi_core.runtime import Device, Precision
+from msi_core.runtime import Compute, Device, Precision
 from msi_core.settings import ModelName, SettingsPath
-from msi_screen.cases import SlideEntry
+from msi_core.threads import usable_cores
+from msi_screen.cases import Case, SlideEntry
 from msi_screen.columns import NAMEABLE
+from msi_screen.sheet import read_sheet
 from ngs_msi.settings import ReadSettings
 from wsi_msi.settings import Mpp, SlideHints
 from wsi_msi.stain_names import names_another_stain
@@ -25,39 +29,12 @@ class Cluster(Record):
     """Passed to dask-jobqueue's cluster class: `cores`, `memory`, `queue` and so on."""
 
 
-class RunSettings(Record):
-    """Command-line options overrule these."""
-
-    model: ModelName = "starter"
-    """A bundle's folder or a model's name."""
-    segmenter: ModelName = "segmenter"
-    mpp: Mpp | None = None
-    """For slides that state no plausible pixel size."""
-    icc_profiles: dict[str, SettingsPath] = Field(default_factory=dict)
-    pictures: Literal["always", "on_demand"] = "always"
+class SheetSettings(Record):
+    """How a case sheet is read, by every command that takes one."""
 
     columns: dict[str, str] = Field(default_factory=dict)
     slide_folder: SettingsPath | None = None
     clinical_table: SettingsPath | None = None
-
-    reads_model: ModelName | None = None
-    loci: SettingsPath | None = None
-    reference: SettingsPath | None = None
-    reads: ReadSettings = Field(default_factory=ReadSettings)
-
-    capacity: NonNegativeInt | None = None
-    audit_share: float = Field(0.0, ge=0, le=1)
-    audit_seed: int = 0
-
-    workers: PositiveInt | None = Field(None, le=128)
-    threads: PositiveInt | None = Field(None, le=1024)
-    device: Device = "auto"
-    precision: Precision = "auto"
-    timeout_s: PositiveFloat = 1800
-    """For one slide or one pair of read files."""
-    max_attempts: PositiveInt = 3
-    scheduler: str | None = None
-    cluster: Cluster | None = None
 
     @field_validator("columns")
     @classmethod
@@ -70,6 +47,69 @@ class RunSettings(Record):
                     "Write ours first, then the sheet's header: {case_id: Accession}"
                 )
         return columns
+
+    def read_cases(
+        self, sheet: Path | str, check: Callable[[Sequence[Case]], list[str]] | None = None
+    ) -> list[Case]:
+        """`read_sheet`, with these settings."""
+        return read_sheet(
+            sheet,
+            columns=self.columns,
+            slide_folder=self.slide_folder,
+            clinical_table=self.clinical_table,
+            check=check,
+        )
+
+
+class WorkSettings(Record):
+    """Where a batch's tasks are performed, with what, and for how long."""
+
+    workers: PositiveInt | None = Field(None, le=128)
+    threads: PositiveInt | None = Field(None, le=1024)
+    device: Device = "auto"
+    precision: Precision = "auto"
+    timeout_s: PositiveFloat = 1800
+    """For one slide or one pair of read files."""
+    scheduler: str | None = None
+    cluster: Cluster | None = None
+
+    @property
+    def compute(self) -> Compute:
+        """For a command that works in its own process, with a thread in place of each worker."""
+        threads = self.threads or self.workers or usable_cores()
+        return Compute(threads=threads, device=self.device, precision=self.precision)
+
+
+class ConfirmSettings(ReadSettings, SheetSettings, WorkSettings):
+    """The content of a `--config` file of `confirm` or of a study of reads."""
+
+    @property
+    def reads(self) -> ReadSettings:
+        """Those that decide a call."""
+        return ReadSettings(**self.model_dump(include=set(ReadSettings.model_fields)))
+
+
+class RunSettings(SheetSettings, WorkSettings):
+    """Command-line options overrule these."""
+
+    model: ModelName = "starter"
+    """A bundle's folder or a model's name."""
+    segmenter: ModelName = "segmenter"
+    mpp: Mpp | None = None
+    """For slides that state no plausible pixel size."""
+    icc_profiles: dict[str, SettingsPath] = Field(default_factory=dict)
+    pictures: Literal["always", "on_demand"] = "always"
+
+    reads_model: ModelName | None = None
+    loci: SettingsPath | None = None
+    reference: SettingsPath | None = None
+    reads: ReadSettings = Field(default_factory=ReadSettings)
+
+    capacity: NonNegativeInt | None = None
+    audit_share: float = Field(0.0, ge=0, le=1)
+    audit_seed: int = 0
+
+    max_attempts: PositiveInt = 3
 
     def hints_for(self, slide: SlideEntry) -> SlideHints:
         """What these settings and the sheet say about one slide."""

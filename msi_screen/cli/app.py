@@ -44,3 +44,15 @@ RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that 
 Workers = Annotated[
     int | None, typer.Option("--workers", min=1, help="Processes to use. Default: one a core.")
 ]
+Cores = Annotated[int | None, typer.Option("--workers", min=1, help="Cores to use. Default: all.")]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+]
+
+
+def keep_training_to(cores: int | None) -> None:
+    """Obey `Cores`. That loads torch, so call it once the request has been checked."""
+    if cores:
+        from msi_core.training.loop import limit_cores
+
+        limit_cores(cores)

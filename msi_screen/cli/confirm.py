@@ -7,7 +7,15 @@ from typing import Annotated
 import typer
 
 from msi_core.errors import InputError
-from msi_screen.cli.app import SOME_INPUT_FAILED, Config, OutFolder, Precision, Workers, app
+from msi_screen.cli.app import (
+    SOME_INPUT_FAILED,
+    Config,
+    OutFolder,
+    Precision,
+    Scheduler,
+    Workers,
+    app,
+)
 from msi_screen.cli.terminal import console, print_table, progress_bars
 
 
@@ -27,6 +35,10 @@ ReadsModel = Annotated[
     typer.Option(
         "--model", metavar="MODEL", help="A reads model's name or folder. Default: mimsi."
     ),
+]
+ReadsEncoding = Annotated[
+    Encoding | None,
+    typer.Option("--encoding", help="mimsi reproduces MiMSI 0.4.1, faults included."),
 ]
 
 
@@ -48,22 +60,28 @@ def confirm(
     ] = None,
     reference: Reference = None,
     model: ReadsModel = None,
-    encoding: Annotated[
-        Encoding | None, typer.Option(help="mimsi reproduces MiMSI 0.4.1, faults included.")
-    ] = None,
+    encoding: ReadsEncoding = None,
     precision: Precision = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     config: Config = None,
 ) -> None:
     """Call MSI-H or MSS from tumour and normal reads."""
-    from msi_core.runtime import Compute
     from msi_core.settings import load_settings
     from msi_screen import confirmation
-    from ngs_msi.settings import ReadSettings
+    from msi_screen.settings import ConfirmSettings
 
-    settings = load_settings(ReadSettings, config, encoding=encoding and encoding.value)
-    compute = load_settings(Compute, threads=workers, precision=precision and precision.value)
+    settings = load_settings(
+        ConfirmSettings,
+        config,
+        encoding=encoding and encoding.value,
+        precision=precision and precision.value,
+        workers=workers,
+        scheduler=scheduler,
+    )
     if tumor and not sheet:
+        if scheduler:
+            raise InputError("one pair is called on this machine; --scheduler is for a sheet")
         result = confirmation.confirm(
             tumor,
             normal,
@@ -73,22 +91,20 @@ def confirm(
             tumor_percent=tumor_percent,
             reference=reference,
             model=model,
-            settings=settings,
-            compute=compute,
+            settings=settings.reads,
+            compute=settings.compute,
         )
         results = {case_id or tumor.stem: result}
     elif sheet and all(option is None for option in (tumor, normal, case_id, tumor_percent)):
-        from msi_screen.sheet import read_sheet
-
         with progress_bars() as progress:
             results = confirmation.confirm_cases(
-                read_sheet(sheet),
+                settings.read_cases(sheet),
                 loci,
                 out,
                 reference=reference,
                 model=model,
-                settings=settings,
-                compute=compute,
+                settings=settings.reads,
+                work=settings,
                 progress=progress,
             )
     else:

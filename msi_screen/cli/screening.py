@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from msi_screen.cli.app import SOME_INPUT_FAILED, Config, OutFolder, Precision, Workers, app
+from msi_screen.cli.app import (
+    SOME_INPUT_FAILED,
+    Config,
+    OutFolder,
+    Precision,
+    Scheduler,
+    Workers,
+    app,
+)
 from msi_screen.cli.terminal import console, print_table, progress_bars
 
 Inputs = Annotated[
@@ -45,9 +53,7 @@ def run(
     ] = False,
     precision: Precision = None,
     workers: Workers = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")
-    ] = None,
+    scheduler: Scheduler = None,
     config: Config = None,
 ) -> None:
     """Score slides, call any reads, and write the worklist. Run it again to do only what is new."""
@@ -88,7 +94,9 @@ def segment(
     inputs: Inputs,
     out: OutFolder,
     mpp: Mpp = None,
+    precision: Precision = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     config: Config = None,
 ) -> None:
     """Write tissue and marker masks for slides, or for PNG and JPEG overviews."""
@@ -96,7 +104,14 @@ def segment(
     from msi_screen import segmentation
     from msi_screen.settings import RunSettings
 
-    settings = load_settings(RunSettings, config, mpp=mpp, workers=workers)
+    settings = load_settings(
+        RunSettings,
+        config,
+        mpp=mpp,
+        workers=workers,
+        precision=precision and precision.value,
+        scheduler=scheduler,
+    )
     with progress_bars() as progress:
         rows = segmentation.segment(inputs, out, settings, progress=progress)
     others = [(row.slide_id, row.status, row.reason) for row in rows if row.status != "segmented"]

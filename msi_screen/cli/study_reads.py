@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from msi_core.errors import InputError
-from msi_screen.cli.app import Config, OutFolder, Workers, study_app
-from msi_screen.cli.confirm import LOCI_OPTION, ReadsModel, Reference
+from msi_screen.cli.app import Config, Cores, OutFolder, Precision, study_app
+from msi_screen.cli.confirm import LOCI_OPTION, ReadsEncoding, ReadsModel, Reference
 from msi_screen.cli.terminal import console, errors, print_table, progress_bars
 
 _HELP = {
@@ -50,30 +50,37 @@ def study_reads(
         int | None, typer.Option(help="Another gives other patients.", rich_help_panel=_SIMULATED)
     ] = None,
     model: ReadsModel = None,
-    workers: Workers = None,
+    encoding: ReadsEncoding = None,
+    precision: Precision = None,
+    workers: Cores = None,
     config: Config = None,
 ) -> None:
-    from msi_core.runtime import Compute
     from msi_core.settings import load_settings
-    from msi_screen.confirmation import read_pairs
+    from msi_screen.read_cohorts import read_pairs
+    from msi_screen.settings import ConfirmSettings
     from ngs_msi.caller import Caller
-    from ngs_msi.settings import ReadSettings
     from ngs_msi.studies.run import OwnCases, Simulated, run_study
     from ngs_msi.weights import find_model
 
+    settings = load_settings(
+        ConfirmSettings,
+        config,
+        encoding=encoding and encoding.value,
+        precision=precision and precision.value,
+        workers=workers,
+    )
     wishes = {"cases": cases, "loci": panel_loci, "depth": depth, "purities": purity, "seed": seed}
     source: Simulated | OwnCases
     if sheet is None and loci is None:
         source = load_settings(Simulated, None, **wishes)
     elif sheet and loci and all(wish is None for wish in wishes.values()):
-        pairs, left_out = read_pairs(sheet)
+        pairs, left_out = read_pairs(sheet, settings)
         source = OwnCases(pairs, loci, reference)
         for case_id, reason in left_out.items():
             errors.print(f"Left out {case_id}: {reason}")
     else:
         raise InputError("give a sheet with --loci, or the options of a simulated cohort, not both")
-    settings, compute = load_settings(ReadSettings, config), load_settings(Compute, threads=workers)
-    caller = Caller(find_model(model), settings, compute)
+    caller = Caller(find_model(model), settings.reads, settings.compute)
     with progress_bars() as progress:
         summary = run_study(
             str(context.info_name), source, caller, out, levels=level or (), progress=progress

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from msi_screen.cli.app import OutFolder, RunArgument, study_app
+from msi_screen.cli.app import Cores, OutFolder, RunArgument, keep_training_to, study_app
 from msi_screen.cli.calibrate import LabelColumn, Labels
 from msi_screen.cli.screening import Mpp
 from msi_screen.cli.terminal import console, print_table, progress_bars
@@ -32,6 +32,7 @@ def titration(
     config: Recipe = None,
     mpp: Mpp = None,
     cache: Cache = None,
+    workers: Cores = None,
 ) -> None:
     """How much training data matters: holdout AUC with 20% to 100% of it."""
     from msi_screen.slide_training.recipe import load_recipe
@@ -40,6 +41,7 @@ def titration(
 
     from msi_screen.slide_training.studies.titration import study_titration
 
+    keep_training_to(workers)
     with progress_bars() as progress:
         study = study_titration(sheet, out, recipe, cache=cache, progress=progress)
     _show(study, out)
@@ -58,6 +60,7 @@ def recipes(
     ] = None,
     mpp: Mpp = None,
     cache: Cache = None,
+    workers: Cores = None,
 ) -> None:
     """Train several slide recipes on the same cases, and compare them in pairs."""
     from msi_screen.slide_training.recipe import load_recipe
@@ -69,6 +72,7 @@ def recipes(
 
     from msi_screen.slide_training.studies.recipes import study_recipes
 
+    keep_training_to(workers)
     with progress_bars() as progress:
         study = study_recipes(sheet, out, named, sections=sections, cache=cache, progress=progress)
     _show(study, out)
@@ -84,6 +88,7 @@ def search(
     ] = None,
     mpp: Mpp = None,
     cache: Cache = None,
+    workers: Cores = None,
 ) -> None:
     """Search a grid of slide training settings, and write the best recipe."""
     from msi_core.settings import load_settings
@@ -91,6 +96,7 @@ def search(
     from msi_screen.slide_training.studies.search import PAPER_GRID, Grid, study_search
 
     sweeps, recipe = load_settings(Grid, grid or PAPER_GRID), load_recipe(config, mpp=mpp)
+    keep_training_to(workers)
     with progress_bars() as progress:
         study = study_search(sheet, out, sweeps, recipe, cache=cache, progress=progress)
     _show(study, out)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from msi_screen.cli.app import Config, OutBundle, train_app
+from msi_screen.cli.app import Config, Cores, OutBundle, keep_training_to, train_app
 from msi_screen.cli.confirm import LOCI_OPTION, Reference
 from msi_screen.cli.terminal import console, errors, progress_bars
 
@@ -21,21 +21,22 @@ def train_ngs(
     start_from: Annotated[
         str | None, typer.Option("--from", metavar="MODEL", help="Go on from a model's weights.")
     ] = None,
+    workers: Cores = None,
     config: Config = None,
 ) -> None:
     """Train the reads network on labelled tumour and normal pairs."""
     from msi_core.settings import load_settings
-    from msi_screen.confirmation import read_pairs
+    from msi_screen.read_cohorts import PairRecipe, read_pairs
     from ngs_msi.architecture import ReadsModel
-    from ngs_msi.training.recipe import ReadRecipe
     from ngs_msi.training.train import train_reads
     from ngs_msi.weights import find_model
 
     paths = {"loci": loci and loci.absolute(), "reference": reference and reference.absolute()}
-    recipe = load_settings(ReadRecipe, config, **paths)
+    recipe = load_settings(PairRecipe, config, **paths)
     base = find_model(start_from) if start_from else None
+    keep_training_to(workers)
     with progress_bars() as progress:
-        cases, left_out = read_pairs(sheet)
+        cases, left_out = read_pairs(sheet, recipe)
         trained = train_reads(cases, out, recipe, start_from=base, progress=progress)
     if trained is None:
         return

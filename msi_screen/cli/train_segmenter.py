@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from msi_screen.cli.app import Config, OutBundle, train_app
+from msi_screen.cli.app import Config, Cores, OutBundle, keep_training_to, train_app
 from msi_screen.cli.terminal import console, print_table, progress_bars
 
 Sheet = Annotated[
@@ -18,7 +18,7 @@ Sheet = Annotated[
 
 
 @train_app.command("segmenter")
-def segmenter(sheet: Sheet, out: OutBundle, config: Config = None) -> None:
+def segmenter(sheet: Sheet, out: OutBundle, workers: Cores = None, config: Config = None) -> None:
     """Train the U-Net on overviews and masks of 0 (background), 1 (tissue) and 2 (marker)."""
     from msi_core.settings import load_settings
     from wsi_msi.training.segmenter.settings import SegmenterSettings
@@ -27,6 +27,7 @@ def segmenter(sheet: Sheet, out: OutBundle, config: Config = None) -> None:
 
     from wsi_msi.training.segmenter.train import train_segmenter
 
+    keep_training_to(workers)
     with progress_bars() as progress:
         bundle, figures = train_segmenter(sheet, out, settings, progress)
     if figures.images:

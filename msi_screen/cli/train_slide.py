@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from msi_core.progress import silent
-from msi_screen.cli.app import OutBundle, train_app
+from msi_screen.cli.app import Cores, OutBundle, keep_training_to, train_app
 from msi_screen.cli.screening import Mpp
 from msi_screen.cli.terminal import console, errors, print_table, progress_bars
 
@@ -39,9 +39,7 @@ def slide(
     sensitivity: Sensitivity = None,
     mpp: Mpp = None,
     cache: Cache = None,
-    workers: Annotated[
-        int | None, typer.Option("--workers", min=1, help="Cores to use. Default: all.")
-    ] = None,
+    workers: Cores = None,
 ) -> None:
     """Train and validate a slide model. Run it again to resume."""
     from msi_core.atomic import require_vacant
@@ -51,15 +49,13 @@ def slide(
     require_vacant(out)
 
     from msi_core.bundle import open_bundle
-    from msi_core.training.loop import limit_cores
     from msi_core.training.team import is_leader
     from msi_screen.pages.wording import interval
     from msi_screen.slide_training.findings import auc_sentence, threshold_sentence
     from msi_screen.slide_training.train import train_slide
     from wsi_msi.training.slide.compile import is_close_enough
 
-    if workers:
-        limit_cores(workers)
+    keep_training_to(workers)
     with progress_bars() as bars:
         progress = bars if is_leader() else silent
         trained = train_slide(sheet, out, recipe, cache=cache, progress=progress, tell=errors.print)

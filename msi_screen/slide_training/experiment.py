@@ -20,7 +20,6 @@ from msi_core.threads import usable_cores
 from msi_core.training.loop import History, start_fabric
 from msi_core.training.team import is_leader, share_out
 from msi_screen.cases import Case
-from msi_screen.sheet import read_sheet
 from msi_screen.slide_training import splitting
 from msi_screen.slide_training.recipe import SlideRecipe
 from msi_screen.slide_training.selection import (
@@ -106,13 +105,7 @@ def cache_folder(kept: Path | str | None, work: Path) -> Iterator[Path]:
 
 def prepare(sheet: Path | str, recipe: SlideRecipe, cache: Path, progress: Progress) -> Experiment:
     """Choose, examine and split a sheet's cases. What can be refused is, before a slide is read."""
-    reading = recipe.reading
-    cases = read_sheet(
-        sheet,
-        columns=reading.columns,
-        slide_folder=reading.slide_folder,
-        clinical_table=reading.clinical_table,
-    )
+    cases = recipe.read_cases(sheet)
     start_fabric(recipe.loop)
     omissions = Omissions()
     specimens = select(cases, recipe, omissions, progress)

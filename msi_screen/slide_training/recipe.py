@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, PositiveInt, model_validator
 from msi_core.records import Record
 from msi_core.resources import SHIPPED_CONFIGS
 from msi_core.settings import ModelName, SettingsPath, load_settings
-from msi_screen.settings import RunSettings
+from msi_screen.settings import RunSettings, SheetSettings
 from wsi_msi.settings import Mpp
 from wsi_msi.training.slide.settings import TrainingSettings
 
@@ -60,7 +60,7 @@ class Split(Record):
     seed: int = 0
 
 
-class SlideRecipe(TrainingSettings):
+class SlideRecipe(TrainingSettings, SheetSettings):
     """The content of a `--config` file. The defaults are those of Hu et al."""
 
     description: str = ""
@@ -71,18 +71,15 @@ class SlideRecipe(TrainingSettings):
     """A column, such as `site`, whose differences in prevalence the model must not learn."""
     sensitivity: float = Field(DEFAULT_SENSITIVITY, gt=0, le=1)
 
-    # How the sheet and the slides are read, as in the settings of `run`.
+    # How the slides are read, as in the settings of `run`.
     segmenter: ModelName = "segmenter"
     mpp: Mpp | None = None
     icc_profiles: dict[str, SettingsPath] = Field(default_factory=dict)
-    columns: dict[str, str] = Field(default_factory=dict)
-    slide_folder: SettingsPath | None = None
-    clinical_table: SettingsPath | None = None
 
     @property
     def reading(self) -> RunSettings:
         """The settings with which `run` would read these slides."""
-        names = ("segmenter", "mpp", "icc_profiles", "columns", "slide_folder", "clinical_table")
+        names = ("segmenter", "mpp", "icc_profiles")
         return load_settings(RunSettings, **{name: getattr(self, name) for name in names})
 
     def for_bundle(self) -> dict[str, object]:

@@ -12,7 +12,7 @@ import distributed
 from msi_core.errors import InputError, MsiError, describe
 from msi_core.outcomes import Failed
 from msi_core.runtime import Device, count_gpus
-from msi_screen.settings import Cluster, RunSettings
+from msi_screen.settings import Cluster, WorkSettings
 from msi_screen.work.local import LocalWorkers
 from msi_screen.work.tasks import Task
 
@@ -26,7 +26,7 @@ _on_this_worker: dict[tuple[Device, float], LocalWorkers] = {}
 class ClusterWorkers:
     """Joins the scheduler that the settings name, or starts the cluster that they describe."""
 
-    def __init__(self, settings: RunSettings) -> None:
+    def __init__(self, settings: WorkSettings) -> None:
         logging.getLogger("distributed").setLevel(logging.ERROR)
         self._limits = (settings.device, settings.timeout_s)
         with ExitStack() as stack:

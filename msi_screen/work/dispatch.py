@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from msi_core.outcomes import Failed
 from msi_core.progress import Progress
 from msi_core.threads import usable_cores
-from msi_screen.settings import RunSettings
+from msi_screen.settings import WorkSettings
 from msi_screen.work.local import LocalWorkers
 from msi_screen.work.tasks import Task
 
@@ -29,7 +29,7 @@ class Dispatcher:
     Local processes start when there is work for them, and stay until it is closed.
     """
 
-    def __init__(self, settings: RunSettings, progress: Progress) -> None:
+    def __init__(self, settings: WorkSettings, progress: Progress) -> None:
         self._progress = progress
         self._workers = _workers_for(settings)
 
@@ -61,7 +61,7 @@ class Dispatcher:
         self._workers.close()
 
 
-def _workers_for(settings: RunSettings) -> Workers:
+def _workers_for(settings: WorkSettings) -> Workers:
     if settings.scheduler or settings.cluster:
         from msi_screen.work.cluster import ClusterWorkers
 

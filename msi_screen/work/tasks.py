@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Protocol, Self
 
 from msi_core.bundle import Bundle, open_bundle
 from msi_core.errors import InputError
+from msi_core.fingerprint import sha256_file
 from msi_core.runtime import Compute, Precision
 from ngs_msi.result import ReadResult
 from ngs_msi.settings import ReadSettings
@@ -20,6 +21,7 @@ from wsi_msi.settings import SlideHints
 
 if TYPE_CHECKING:
     from ngs_msi.caller import Caller
+    from ngs_msi.loci import LociList
     from wsi_msi.masks import MaskMaker
     from wsi_msi.scorer import Scorer
 
@@ -78,7 +80,7 @@ class ScoreSlide:
     pictures: bool
 
     def perform(self, compute: Compute) -> Drafted[SlideResult]:
-        job, draft = self.job, _new_draft(self.job.scratch)
+        job, draft = self.job, new_draft(self.job.scratch)
         result = job.scorer(compute).score(job.path, job.hints, draft, pictures=self.pictures)
         return Drafted(result, draft)
 
@@ -90,7 +92,7 @@ class CompleteHeatmap:
     result: SlideResult
 
     def perform(self, compute: Compute) -> Drafted[SlideResult]:
-        job, draft = self.job, _new_draft(self.job.scratch)
+        job, draft = self.job, new_draft(self.job.scratch)
         shutil.copytree(self.folder, draft, dirs_exist_ok=True)
         job.scorer(compute).complete(job.path, job.hints, draft, self.result)
         return Drafted(self.result, draft)
@@ -109,12 +111,13 @@ class CallReads:
     scratch: Path
 
     def perform(self, compute: Compute) -> Drafted[ReadResult]:
-        draft = _new_draft(self.scratch)
+        draft = new_draft(self.scratch)
         compute = compute.model_copy(update={"precision": self.precision})
-        result = _caller(self.model, self.settings, compute).call(
+        caller = _caller(self.model, self.settings, compute)
+        result = caller.call(
             self.tumor,
             self.normal,
-            self.loci,
+            _loci(caller, self.loci, sha256_file(self.loci)),
             reference=self.reference,
             tumor_percent=self.tumor_percent,
             evidence_dir=draft,
@@ -138,8 +141,8 @@ class SegmentImage:
         return maker.write(self.path, self.hints, self.mask_file, self.overlay_file)
 
 
-def _new_draft(scratch: Path) -> Path:
-    # Named here, so that a task which a cluster starts again does not meet its own remains.
+def new_draft(scratch: Path) -> Path:
+    """An empty folder. Its name is new, so a task that a cluster restarts meets no remains."""
     draft = scratch / uuid.uuid4().hex
     draft.mkdir(parents=True)
     return draft
@@ -157,6 +160,12 @@ def _caller(model: ModelRef, settings: ReadSettings, compute: Compute) -> Caller
     from ngs_msi.caller import Caller
 
     return Caller(model.open(), settings, compute)
+
+
+@functools.lru_cache(maxsize=1)
+def _loci(caller: Caller, path: Path, _checksum: str) -> LociList:
+    """By content too, since a cluster's workers outlive a run and its list."""
+    return caller.read_loci(path)
 
 
 @functools.lru_cache(maxsize=1)

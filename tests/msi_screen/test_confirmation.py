@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from msi_core.errors import InputError
 from msi_screen.cli.main import app
 from msi_screen.confirmation import confirm_cases
+from msi_screen.settings import WorkSettings
 from msi_screen.sheet import read_sheet
 from ngs_msi.simulation.reads import simulate_pair
 from tests.builders.reads import counting_bundle
@@ -120,10 +121,30 @@ def test_an_interrupted_sheet_keeps_its_finished_cases(home, cli, tmp_path):
     (home / "two.csv").write_text(
         "case_id,tumor_bam,normal_bam\na,a.tumor.bam,a.normal.bam\nb,b.tumor.bam,b.normal.bam\n"
     )
-    cases = read_sheet(home / "two.csv")
+    cases, in_turn = read_sheet(home / "two.csv"), WorkSettings(workers=1)
     with pytest.raises(KeyboardInterrupt):
-        confirm_cases(cases, "loci.list", tmp_path, model="counting", progress=interrupt_the_second)
+        confirm_cases(
+            cases,
+            "loci.list",
+            tmp_path,
+            model="counting",
+            work=in_turn,
+            progress=interrupt_the_second,
+        )
     assert [row["call"] for row in rows(tmp_path).values()] == ["MSI-H", "failed"]
+
+
+def test_a_sheet_is_read_with_the_columns_setting(home, cli, tmp_path):
+    (home / "lims.csv").write_text("Accession,Sample,Control\nS1,b.tumor.bam,b.normal.bam\n")
+    (home / "lims.yaml").write_text(
+        "min_loci: 60\ncolumns: {case_id: Accession, tumor_bam: Sample, normal_bam: Control}\n"
+    )
+    line = "lims.csv --loci loci.list --model counting --config lims.yaml --out"
+    assert cli(f"confirm {line}", tmp_path).exit_code == 0
+    row = rows(tmp_path)["S1"]
+    assert (row["call"], row["loci_used"]) == ("not_assessable", "55")
+    cli(f"study concordance --encoding mimsi --precision float32 {line}", tmp_path / "study")
+    assert "S1" in (tmp_path / "study" / "trials.csv").read_text()
 
 
 def test_a_mimsi_case_list_and_its_encoding(home, cli, tmp_path):
@@ -143,6 +164,7 @@ def test_a_mimsi_case_list_and_its_encoding(home, cli, tmp_path):
         ("--tumor a.tumor.bam --normal a.normal.bam", "msi-screen models get mimsi"),
         ("--tumor gone.bam --normal a.normal.bam --model counting", "gone.bam"),
         ("--model counting", "either a sheet"),
+        ("--tumor a.tumor.bam --model counting --scheduler 127.0.0.1:0", "is for a sheet"),
     ],
 )
 def test_a_refusal_writes_nothing(cli, tmp_path, line, message):
@@ -170,13 +192,19 @@ def test_a_study_of_ones_own_files(home, cli, tmp_path):
     assert "50,unlabelled,1,0,0,0,1," in (tmp_path / "summary.csv").read_text()
 
 
-def test_train_ngs(home, cli, tmp_path):
+def test_train_ngs(home, cli, tmp_path, monkeypatch):
+    limits = []
+    monkeypatch.setattr("msi_core.training.loop.limit_cores", limits.append)
     for seed, name in enumerate("cd", start=3):
         simulate_pair(home, msi=name == "c", seed=seed, loci=55, name=name)
     lines = [f"{n},{n}.tumor.bam,{n}.normal.bam,{int(n in 'ac')}" for n in "abcd"]
-    (home / "labelled.csv").write_text("\n".join(["case_id,tumor_bam,normal_bam,label", *lines]))
-    (home / "recipe.yaml").write_text("loci: loci.list\nfolds: 2\nslim: false\nloop: {epochs: 1}\n")
-    shown = cli("train ngs labelled.csv --from counting --config recipe.yaml --out", tmp_path / "m")
+    (home / "labelled.csv").write_text("\n".join(["case_id,tumor_bam,normal_bam,PCR", *lines]))
+    (home / "recipe.yaml").write_text(
+        "loci: loci.list\nfolds: 2\nslim: false\nloop: {epochs: 1}\ncolumns: {label: PCR}\n"
+    )
+    line = "train ngs labelled.csv --from counting --config recipe.yaml --workers 1 --out"
+    shown = cli(line, tmp_path / "m")
+    assert limits == [1]
     assert "AUC 1.00 on the 2 cases" in shown.output
     assert "indeterminate in place of MSS" in shown.output
     manifest = json.loads((tmp_path / "m" / "model.json").read_text())

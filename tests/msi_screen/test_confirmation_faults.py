@@ -93,6 +93,42 @@ def test_a_full_disk_leaves_the_earlier_call_whole(home, tmp_path):
     assert files_in(tmp_path) == earlier
 
 
+@pytest.fixture
+def stuck(home, tmp_path):
+    """A sheet whose first tumour has a pipe for an index, on which htslib waits for ever."""
+    shutil.copy(home / "case.tumor.bam", tmp_path / "stuck.bam")
+    os.mkfifo(tmp_path / "stuck.bam.bai")
+    tumor, normal = home / "case.tumor.bam", home / "case.normal.bam"
+    (tmp_path / "cases.csv").write_text(
+        f"case_id,tumor_bam,normal_bam\nstuck,stuck.bam,{normal}\nsound,{tumor},{normal}\n"
+    )
+    return tmp_path / "cases.csv"
+
+
+def rows_in(folder):
+    return list(csv.DictReader((folder / "ngs.csv").read_text().splitlines()))
+
+
+def test_a_reader_that_crashes_costs_one_case_of_a_sheet(home, stuck, tmp_path):
+    process = start(home, stuck, tmp_path / "out")
+    with (tmp_path / "stuck.bam.bai").open("wb"):  # which waits for the reader
+        children = psutil.Process(process.pid).children()
+        (worker,) = (child for child in children if "--process-name" in child.cmdline())
+        worker.kill()
+    assert finish(process)[0] == 1
+    crashed, sound = rows_in(tmp_path / "out")
+    assert (crashed["call"], sound["call"]) == ("failed", "MSI-H")
+    assert "crashed" in crashed["reason"] and crashed["model"] == sound["model"]
+    assert sorted(path.name for path in tmp_path.glob("out/evidence/*")) == ["sound", "stuck"]
+
+
+def test_a_reader_that_hangs_is_stopped(home, stuck, tmp_path):
+    (tmp_path / "limit.yaml").write_text("timeout_s: 2")
+    process = start(home, f"{stuck} --config {tmp_path / 'limit.yaml'}", tmp_path / "out")
+    assert finish(process)[0] == 1
+    assert "stopped after 2 s" in rows_in(tmp_path / "out")[0]["reason"]
+
+
 def test_ctrl_c_while_the_readers_start(home, tmp_path):
     def hear_ctrl_c():  # a shell's background jobs do not
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -151,8 +187,7 @@ def test_no_connection_is_opened_whatever_the_files_point_to(home, tmp_path, lis
     ):
         line = f"{tmp_path / 'cases.csv'} --reference {fasta}"
         finish(start(home, line, tmp_path, env=environment))
-        rows = csv.DictReader((tmp_path / "ngs.csv").read_text().splitlines())
-        assert [row["call"] for row in rows] == [call, "failed"]
+        assert [row["call"] for row in rows_in(tmp_path)] == [call, "failed"]
     with pytest.raises(BlockingIOError):
         listener.accept()
 
