@@ -15,16 +15,9 @@ from msi_screen.evaluation.clinical import Subgroup, is_probability
 from msi_screen.evaluation.covariates import Covariate
 from msi_screen.evaluation.metrics import Comparison, Metrics, Reliability
 from msi_screen.pages import wording
-from msi_screen.pages.charts import (
-    COLOURS,
-    GREY,
-    INK,
-    MSI_H_COLOUR,
-    MSS_COLOUR,
-    chart,
-    short_label,
-)
+from msi_screen.pages.charts import chart, short_label
 from msi_screen.pages.content import Picture
+from msi_screen.pages.palette import COLOURS, GREY, INK, MSI_H_COLOUR, MSS_COLOUR
 
 _MOST_SUBGROUPS_DRAWN = 6
 _MOST_CASES_AS_DOTS = 100

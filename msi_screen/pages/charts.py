@@ -13,12 +13,9 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from msi_screen.pages.content import Picture
+from msi_screen.pages.palette import COLOURS, GREY, INK
 
-# Okabe and Ito's palette, less its yellow: readers with any colour blindness can tell these apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-MSS_COLOUR, MSI_H_COLOUR = COLOURS[:2]
-INK = "#1c2733"
-GREY = "#8794a1"
+__all__ = ["COLOURS", "GREY", "chart", "log_scale", "short_label"]
 
 _STYLE = {
     "text.parse_math": False,  # A scanner called "$5$" is text, not a formula.

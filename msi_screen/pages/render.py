@@ -11,7 +11,7 @@ from functools import cache
 import jinja2
 
 from msi_core.resources import VERSION
-from msi_screen.pages import wording
+from msi_screen.pages import palette, wording
 from msi_screen.pages.content import Banner, Section
 
 _SHARED = "msi_screen.pages"
@@ -59,5 +59,6 @@ def _environment(package: str) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update({word.__name__: word for word in _FILTERS})
+    environment.globals["palette"] = palette
     environment.filters["kind"] = lambda part: type(part).__name__
     return environment
