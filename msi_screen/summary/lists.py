@@ -43,7 +43,7 @@ def inputs_to_look_at(worklist: Worklist) -> Section:
     """What failed, went unscored, was skipped or came twice."""
     cases = worklist.cases
     slides = [
-        (slide.entry.slide_id, view.case.case_id, slide.result.reason)
+        (slide.entry.slide_id, view.case.case_id, slide.result.reason, str(slide.entry.path))
         for view in cases
         for slide in view.slides
         if slide.has_fault
@@ -55,8 +55,9 @@ def inputs_to_look_at(worklist: Worklist) -> Section:
         for group in figures.copied_slides(cases)
     ]
     unscored = "Slides with no score, or with tissue that went unscored."
+    headings = ("Slide", "Case", "Reason", "File")
     blocks = [
-        *first_rows(("Slide", "Case", "Reason"), slides, unscored, SLIDES_TABLE, text_columns=3),
+        *first_rows(headings, slides, unscored, SLIDES_TABLE, text_columns=4),
         *first_rows(("Case", "Reason"), reads, "Reads that could not be called.", NGS_TABLE),
         *first_rows(("File", "Reason"), skipped, "Files that were skipped.", SKIPPED_TABLE),
         *first_rows(("Slides",), copies, "Slides with the same content."),

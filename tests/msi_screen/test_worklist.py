@@ -301,6 +301,7 @@ def test_a_summary_says_when_it_lists_only_some_and_needs_no_score(programme):
     write_summary(programme.worklist())
     page = (programme.folder.path / "summary.html").read_text()
     assert page.count("<td>truncated</td>") == 100 and "the first 100 of 101" in page
+    assert page.count("<td>x</td>") == 100, "each names its file, for finding it in an archive"
 
 
 def test_each_score_lies_under_its_own_bar():
