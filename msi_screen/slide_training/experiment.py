@@ -11,14 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msi_core.atomic import require_writable
-from msi_core.bundle import open_bundle
 from msi_core.errors import InputError
 from msi_core.progress import Progress
 from msi_core.statistics.auc import auc_interval
 from msi_core.statistics.cohort import Cohort
-from msi_core.threads import usable_cores
 from msi_core.training.loop import History, start_fabric
-from msi_core.training.team import is_leader, share_out
+from msi_core.training.team import is_leader
 from msi_screen.cases import Case
 from msi_screen.slide_training import splitting
 from msi_screen.slide_training.recipe import SlideRecipe
@@ -30,15 +28,13 @@ from msi_screen.slide_training.selection import (
     select,
 )
 from msi_screen.slide_training.splitting import where
+from msi_screen.slide_training.tiling import cache_slides
 from wsi_msi.model import Discrimination, SlideModel
 from wsi_msi.settings import Preprocessing
 from wsi_msi.training.slide import reference
 from wsi_msi.training.slide.bags import TrainingCase
 from wsi_msi.training.slide.ensemble import Ensemble
 from wsi_msi.training.slide.initial import initial_network
-from wsi_msi.training.slide.tile_cache import CachedSlide, SlideSource, TileCache
-
-_MOST_SLIDES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -179,13 +175,6 @@ def _split(
     return development, holdout
 
 
-def _cache_slides(
-    tiles: TileCache, sources: Sequence[SlideSource], stage: str, progress: Progress
-) -> list[CachedSlide]:
-    threads = min(usable_cores(), _MOST_SLIDES_AT_ONCE)
-    return share_out(tiles.get, sources, stage, progress, threads=threads)
-
-
 def _fit_stain(
     specimens: Sequence[Specimen], recipe: SlideRecipe, cache: Path, progress: Progress
 ) -> Preprocessing:
@@ -193,9 +182,9 @@ def _fit_stain(
         return recipe.preprocessing
     plain = recipe.preprocessing.model_copy(update={"stain": None})
     few = recipe.bag.model_copy(update={"size": reference.TILES_A_SLIDE})
-    tiles = TileCache(cache, plain, few, open_bundle(recipe.segmenter, "segmenter"))
     sources = [s.sources[0] for s in reference.spread_out(specimens, reference.REFERENCE_SLIDES)]
-    return reference.with_stain(plain, _cache_slides(tiles, sources, "Fitting the stain", progress))
+    slides = cache_slides(sources, plain, few, recipe, cache, "Fitting the stain", progress)
+    return reference.with_stain(plain, slides)
 
 
 def _examine(
@@ -206,9 +195,10 @@ def _examine(
     omissions: Omissions,
     progress: Progress,
 ) -> dict[str, TrainingCase]:
-    tiles = TileCache(cache, preprocessing, recipe.bag, open_bundle(recipe.segmenter, "segmenter"))
     sources = [source for specimen in specimens for source in specimen.sources]
-    slides = iter(_cache_slides(tiles, sources, "Tiling", progress))
+    slides = iter(
+        cache_slides(sources, preprocessing, recipe.bag, recipe, cache, "Tiling", progress)
+    )
     examined = {}
     for specimen in specimens:
         case = specimen.case

@@ -4,7 +4,7 @@ import datetime
 from pathlib import Path
 from typing import Self
 
-from pydantic import ConfigDict, Field, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from msi_core.records import Record
 from msi_core.resources import SHIPPED_CONFIGS
@@ -75,6 +75,8 @@ class SlideRecipe(TrainingSettings, SheetSettings):
     segmenter: ModelName = "segmenter"
     mpp: Mpp | None = None
     icc_profiles: dict[str, SettingsPath] = Field(default_factory=dict)
+    timeout_s: PositiveFloat = 900
+    """For tiling one slide. Under `torchrun`, the other processes wait 1,800 s at most."""
 
     @property
     def reading(self) -> RunSettings:

@@ -2,7 +2,9 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +45,12 @@ class CachedSlide(Record):
     key: str
     """The hash of the kept pixels, by which features and checkpoints are named."""
 
+    @classmethod
+    def failure(cls, reason: str) -> Self:
+        """A slide that could not be examined, and so has no tiles."""
+        result = SlideResult(status="failed", reason=reason)
+        return cls(file=Path(), result=result, weight=0, side_px=0, key="")
+
     def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
         """Some tiles, with axes (tile, row, column, channel)."""
         shape = (self.result.tiles, self.side_px, self.side_px, 3)
@@ -57,34 +65,58 @@ class TileCache:
     """Entries are named by all that decides them, so recipes and reruns can share one folder."""
 
     def __init__(
-        self, folder: Path, preprocessing: Preprocessing, rules: BagRules, segmenter: Bundle
+        self,
+        folder: Path,
+        preprocessing: Preprocessing,
+        rules: BagRules,
+        segmenter: Bundle,
+        threads: int = 1,
     ) -> None:
-        self._folder = folder / "tiles"
-        compute = Compute(device="cpu")
-        self._examiner = Examiner(preprocessing, rules, Segmenter(segmenter, compute))
+        self.folder = folder / "tiles"
+        self._preprocessing, self._rules, self._segmenter = preprocessing, rules, segmenter
+        self._compute = Compute(threads=threads, device="cpu")
         # The network applies the mean and deviation, which are measured on these very tiles.
         look = preprocessing.model_dump(mode="json", exclude={"mean", "std"})
         self._key = digest(RULES_VERSION, look, rules.model_dump(mode="json"), segmenter.checksum)
 
-    def get(self, source: SlideSource) -> CachedSlide:
-        """The slide, examined now or earlier. One that cannot be read is `failed`, and not kept."""
+    def find(self, source: SlideSource) -> CachedSlide | None:
+        """The slide, if it was examined earlier. This does not open it."""
+        file = self._file(source)
+        record = file.with_suffix(".json")
+        if not record.is_file():
+            return None
+        slide = CachedSlide.model_validate_json(record.read_bytes())
+        slide = slide.model_copy(update={"file": file})  # the cache may have been moved
+        return slide if slide.is_whole() else None
+
+    def get(self, source: SlideSource, scratch: Path | None = None) -> CachedSlide:
+        """The slide, examined now or earlier. One that cannot be read is `failed`, and not kept.
+
+        Until they are whole, its pixels lie in `scratch`, which must be on the cache's disk.
+        """
+        if slide := self.find(source):
+            return slide
+        file = self._file(source)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with atomic.draft_folder(scratch or self.folder) as draft:
+            try:
+                slide = self._examine(source, draft / file.name)
+            except InputError as error:
+                return CachedSlide.failure(str(error))
+            slide = slide.model_copy(update={"file": slide.file.replace(file)})
+        atomic.write_text(file.with_suffix(".json"), slide.model_dump_json())
+        return slide
+
+    @cached_property
+    def _examiner(self) -> Examiner:
+        segmenter = Segmenter(self._segmenter, self._compute)
+        return Examiner(self._preprocessing, self._rules, segmenter)
+
+    def _file(self, source: SlideSource) -> Path:
         hints = source.hints
         profiles = {name: sha256_file(path) for name, path in hints.icc_profiles.items()}
         known = hints.model_dump(mode="json") | {"icc_profiles": profiles}
-        file = self._folder / f"{digest(self._key, source.fingerprint, known)}.pixels"
-        record = file.with_suffix(".json")
-        if record.is_file():
-            slide = CachedSlide.model_validate_json(record.read_bytes())
-            slide = slide.model_copy(update={"file": file})  # the cache may have been moved
-            if slide.is_whole():
-                return slide
-        try:
-            slide = self._examine(source, file)
-        except InputError as error:
-            failure = SlideResult(status="failed", reason=str(error))
-            return CachedSlide(file=file, result=failure, weight=0, side_px=0, key="")
-        atomic.write_text(record, slide.model_dump_json())
-        return slide
+        return self.folder / f"{digest(self._key, source.fingerprint, known)}.pixels"
 
     def _examine(self, source: SlideSource, file: Path) -> CachedSlide:
         with ExitStack() as stack:
