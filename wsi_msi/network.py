@@ -4,7 +4,6 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-import huggingface_hub.constants
 import timm
 import torch
 from torch import Tensor, nn
@@ -13,11 +12,6 @@ from msi_core.errors import InputError
 from msi_core.mil import MilHead
 from wsi_msi.model import Architecture, SlideModel
 from wsi_msi.settings import Preprocessing
-
-# A timeout of over 24 days, as set for a slow mirror, overflows in the hub's HTTP client.
-huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT = min(
-    huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, 86_400
-)
 
 
 class Layers(nn.Module):

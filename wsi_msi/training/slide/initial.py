@@ -4,6 +4,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from huggingface_hub import constants as hub
 
 from msi_core.bundle import NetworkFiles, open_bundle
 from msi_core.errors import InputError
@@ -29,6 +30,8 @@ def initial_network(model: SlideModel, settings: TrainingSettings) -> SlideNetwo
 
 
 def _from_hub(model: SlideModel) -> SlideNetwork:
+    # A timeout of over 24 days, as set for a slow mirror, can overflow in the hub's HTTP client.
+    hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, 86_400)
     try:
         return build_network(model, pretrained=True)
     except OSError as error:
