@@ -15,8 +15,6 @@ from msi_core.runtime import Compute
 from msi_core.tables import write_table
 from msi_screen.cases import Case
 from msi_screen.settings import WorkSettings
-from msi_screen.work.dispatch import Dispatcher
-from msi_screen.work.tasks import CallReads, ModelRef, new_draft
 from ngs_msi.caller import Caller
 from ngs_msi.result import NGS_COLUMNS, ReadResult, ngs_row
 from ngs_msi.result import TABLE as LOCI_TABLE
@@ -79,6 +77,10 @@ def confirm_cases(
     Every case gets a row. One whose files are refused, or crash or hang their reader, is
     `failed`, and the rest go on.
     """
+    # Here, since one pair needs no workers.
+    from msi_screen.work.dispatch import Dispatcher
+    from msi_screen.work.tasks import CallReads, ModelRef, new_draft
+
     sequenced = [case for case in cases if case.tumor_bam]
     if not sequenced:
         raise InputError("no case has a tumor_bam; add that column and normal_bam to the sheet")

@@ -13,7 +13,6 @@ from msi_core.settings import ModelName, SettingsPath
 from msi_core.threads import usable_cores
 from msi_screen.cases import Case, SlideEntry
 from msi_screen.columns import NAMEABLE
-from msi_screen.sheet import read_sheet
 from ngs_msi.settings import ReadSettings
 from wsi_msi.settings import Mpp, SlideHints
 from wsi_msi.stain_names import names_another_stain
@@ -52,6 +51,8 @@ class SheetSettings(Record):
         self, sheet: Path | str, check: Callable[[Sequence[Case]], list[str]] | None = None
     ) -> list[Case]:
         """`read_sheet`, with these settings."""
+        from msi_screen.sheet import read_sheet  # here, since one pair of reads has no sheet
+
         return read_sheet(
             sheet,
             columns=self.columns,
