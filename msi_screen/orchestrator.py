@@ -91,7 +91,7 @@ class _Run:
         if abandoned := self.slides.abandoned + self.reads.abandoned:
             self.notices.append(
                 f"{abandoned} inputs have failed {self.settings.max_attempts} times and were not "
-                "tried again. Replace them, or raise max_attempts."
+                "tried again. Replace them, or raise max_attempts or timeout_s."
             )
 
     def _note_unused_mpp(self) -> None:
