@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from msi_screen.next_step import ADVICE, NextStep
-from msi_screen.pages.content import Block, DataTable, Section
+from msi_screen.pages.content import Block, Cell, DataTable, Section
 from msi_screen.runs.folder import CASES_TABLE, NGS_TABLE, SKIPPED_TABLE, SLIDES_TABLE
 from msi_screen.runs.views import CaseView
 from msi_screen.runs.worklist import Worklist
@@ -42,11 +42,12 @@ def _why_picked(view: CaseView) -> str:
 def inputs_to_look_at(worklist: Worklist) -> Section:
     """What failed, went unscored, was skipped or came twice."""
     cases = worklist.cases
+    faulty = [(view.case, slide) for view in cases for slide in view.slides if slide.has_fault]
+    # Failures can be mended, so an archive's other stains must not crowd them out.
+    faulty.sort(key=lambda pair: pair[1].result.status != "failed")
     slides = [
-        (slide.entry.slide_id, view.case.case_id, slide.result.reason, str(slide.entry.path))
-        for view in cases
-        for slide in view.slides
-        if slide.has_fault
+        (slide.entry.slide_id, case.case_id, Cell(slide.result.reason, str(slide.entry.path)))
+        for case, slide in faulty
     ]
     reads = [(view.case.case_id, view.reads_fault) for view in cases if view.reads_fault]
     skipped = list(worklist.manifest.skipped.items())
@@ -54,10 +55,10 @@ def inputs_to_look_at(worklist: Worklist) -> Section:
         [", ".join(slide.entry.slide_id for slide in group)]
         for group in figures.copied_slides(cases)
     ]
-    unscored = "Slides with no score, or with tissue that went unscored."
-    headings = ("Slide", "Case", "Reason", "File")
+    unscored = "Slides with no score, or with tissue that went unscored. Failures come first."
+    headings = ("Slide", "Case", "Reason and file")
     blocks = [
-        *first_rows(headings, slides, unscored, SLIDES_TABLE, text_columns=4),
+        *first_rows(headings, slides, unscored, SLIDES_TABLE, text_columns=3),
         *first_rows(("Case", "Reason"), reads, "Reads that could not be called.", NGS_TABLE),
         *first_rows(("File", "Reason"), skipped, "Files that were skipped.", SKIPPED_TABLE),
         *first_rows(("Slides",), copies, "Slides with the same content."),

@@ -290,18 +290,19 @@ def test_the_tables_and_summary_account_for_every_case_and_keep_text_as_text(pro
     funnel = figures.funnel(worklist)
     assert [sum(part.values()) for part in vars(funnel).values()] == [5] * 5
     page = (programme.folder.path / "summary.html").read_text()
-    assert "<td>=1+10</td>" in page and "<td>truncated</td>" in page
+    assert "<td>=1+10</td>" in page and "<td>truncated <small>" in page
     assert "<td>top0</td>" in page.partition("<h2>Cases to act on")[2].partition("<h2>")[0]
     assert "&lt;b&gt;" in page and "<b>" not in page and "MSI-high: 1, or 100" in page
 
 
 def test_a_summary_says_when_it_lists_only_some_and_needs_no_score(programme):
+    programme.add("0", BLANK)
     for number in range(101):
         programme.add(f"{number}-", FAILED)
     write_summary(programme.worklist())
     page = (programme.folder.path / "summary.html").read_text()
-    assert page.count("<td>truncated</td>") == 100 and "the first 100 of 101" in page
-    assert page.count("<td>x</td>") == 100, "each names its file, for finding it in an archive"
+    assert page.count("<td>truncated <small>x</small>") == 100, "failures first, with their files"
+    assert "the first 100 of 102" in page
 
 
 def test_each_score_lies_under_its_own_bar():
