@@ -22,6 +22,11 @@ _OTHER_SUFFIXES = (
     | {".db", ".docx", ".html", ".ini", ".json", ".log", ".md", ".md5", ".pdf", ".sha256"}
     | {".yaml", ".yml"}
 )
+# At the root of a disk or share. They cannot be read, or hold deleted and earlier copies.
+_SYSTEM_FOLDERS = {
+    *("lost+found", "system volume information", "$recycle.bin"),
+    *("#recycle", "#snapshot", "~snapshot", "@eadir"),
+}
 
 type Inputs = str | Path | Iterable[str | Path]
 """A slide, folder or case sheet, or several."""
@@ -128,6 +133,8 @@ class _FolderSearch:
     def _why_skipped(self, path: Path) -> str | None:
         if path.name.startswith("."):
             return "hidden"
+        if path.name.lower() in _SYSTEM_FOLDERS:
+            return "a folder of the file system's own"
         _require_utf8(path)
         if path.name == "DICOMDIR" or (path.suffix.lower() in self._others and not path.is_dir()):
             return "not a slide format"

@@ -28,6 +28,13 @@ def gather(*paths, out="elsewhere"):
     return gather_inputs(paths, RunSettings(), paths[0] / out)
 
 
+def test_a_whole_disk_is_searched_without_its_system_folders(tmp_path):
+    touch(tmp_path, "a.svs", "$RECYCLE.BIN/a.svs", "lost+found/#12")
+    found = gather(tmp_path)
+    assert [case.case_id for case in found.cases] == ["a"]
+    assert set(found.skipped) == {str(tmp_path / "$RECYCLE.BIN"), str(tmp_path / "lost+found")}
+
+
 def test_rows_make_cases(tmp_path):
     first, second = sheet(
         tmp_path,
