@@ -9,7 +9,7 @@ from msi_core.errors import describe
 from msi_core.progress import Progress
 from msi_core.threads import map_in_order
 from msi_screen.runs.folder import Shelf
-from msi_screen.runs.records import AssayResult, Provenance, Stored
+from msi_screen.runs.records import AssayResult, InputFile, Provenance, Stored
 from msi_screen.settings import RunSettings
 
 _FINGERPRINT_THREADS = 8  # they wait on the disk, or on the network
@@ -41,8 +41,8 @@ class AssayPlan[Result: AssayResult](ABC):
     @abstractmethod
     def failure(self, reason: str) -> Result: ...
 
-    def input_names(self, name: str) -> tuple[str, ...]:
-        """What a result is to remember of its files' names."""
+    def input_files(self, name: str) -> tuple[InputFile, ...]:
+        """What a result is to remember of its files."""
         return ()
 
     def is_settled(self, stored: Stored[Result]) -> bool:

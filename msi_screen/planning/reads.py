@@ -1,6 +1,8 @@
 """The tumour and normal pairs of a run, and what they are called with."""
 
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from msi_core.errors import InputError
@@ -8,8 +10,9 @@ from msi_core.fingerprint import digest, fingerprint_file, sha256_file
 from msi_core.progress import Progress
 from msi_screen.cases import Case
 from msi_screen.planning.assay import AssayPlan, Source
+from msi_screen.read_files import check_read_files
 from msi_screen.runs.folder import RunFolder
-from msi_screen.runs.records import Provenance
+from msi_screen.runs.records import InputFile, Provenance
 from msi_screen.settings import RunSettings
 from msi_screen.work.tasks import CallReads, ModelRef
 from ngs_msi.result import ReadResult
@@ -47,8 +50,8 @@ class ReadPlan(AssayPlan[ReadResult]):
         fingerprint = self.sources[name].fingerprint
         return self.archived.get(name) or self._provenance(name, fingerprint, RULES_VERSION)
 
-    def input_names(self, name: str) -> tuple[str, ...]:
-        return tuple(path.name for path in self._files(name))
+    def input_files(self, name: str) -> tuple[InputFile, ...]:
+        return tuple(map(self._input_file, self._files(name)))
 
     def failure(self, reason: str) -> ReadResult:
         return ReadResult(call="failed", reason=reason)
@@ -69,13 +72,16 @@ class ReadPlan(AssayPlan[ReadResult]):
         )
 
     def _find_archived(self, name: str) -> Provenance | None:
-        """That of the latest call on files of these names, if the settings still match it.
+        """That of the latest call on these files, if the settings and any file left still match.
 
         Read files are large, and get moved away once called. Neither that nor an upgrade, after
         which they cannot be called again, may undo the call.
         """
+        files = self.input_files(name)
         for stored in self.shelf.every_result(name):
-            if stored.failed or stored.input_names != self.input_names(name):
+            if stored.failed or len(stored.input_files) != len(files):
+                continue
+            if not all(map(InputFile.may_be, files, stored.input_files, strict=True)):
                 continue
             for rules in range(1, RULES_VERSION + 1):
                 provenance = self._provenance(name, stored.fingerprint, rules)
@@ -95,6 +101,13 @@ class ReadPlan(AssayPlan[ReadResult]):
     def _files(self, name: str) -> list[Path]:
         return list(filter(None, (self.cases[name].tumor_bam, self.cases[name].normal_bam)))
 
+    def _input_file(self, path: Path) -> InputFile:
+        fingerprint = None
+        with suppress(OSError):
+            fingerprint = fingerprint_file(path)
+        relative = os.path.relpath(path, self.shelf.root.parent)
+        return InputFile(path=str(path), from_run_folder=relative, fingerprint=fingerprint)
+
     def _check_method(self) -> None:
         from ngs_msi.loci import read_loci
         from ngs_msi.weights import encoding_for, find_model
@@ -106,8 +119,7 @@ class ReadPlan(AssayPlan[ReadResult]):
                 "with --loci (`msi-screen loci` makes such a list)"
             )
         read_loci(settings.loci, like_mimsi=settings.reads.encoding == "mimsi")
-        if settings.reference and not settings.reference.is_file():
-            raise InputError(f"the reference {settings.reference} is not a file")
+        check_read_files(self.cases.values(), settings.reference)
         bundle = find_model(settings.reads_model)
         encoding_for(bundle, settings.reads.encoding)  # refused now, not by every worker
         self._model = ModelRef.of(bundle)

@@ -60,7 +60,7 @@ class Stock[Result: AssayResult]:
             "id": name,
             "key": provenance.key,
             "fingerprint": provenance.fingerprint,
-            "input_names": self.plan.input_names(name),
+            "input_files": self.plan.input_files(name),
             "attempts": earlier.attempts + 1 if earlier and earlier.failed else 1,
             "timeout_s": self.plan.settings.timeout_s,
             "result": result,

@@ -59,6 +59,20 @@ class Provenance(Record):
         return digest(self.fingerprint, self.weights, self.settings)
 
 
+class InputFile(Record):
+    """Where a file was, and what it held. A run folder may move alone, or with its inputs."""
+
+    path: str
+    from_run_folder: str
+    fingerprint: str | None
+    """None if it cannot be read."""
+
+    def may_be(self, earlier: InputFile) -> bool:
+        """Whether it is in that one's place, and unchanged or gone."""
+        in_place = self.path == earlier.path or self.from_run_folder == earlier.from_run_folder
+        return in_place and self.fingerprint in (None, earlier.fingerprint)
+
+
 class Stored[Result: AssayResult](Record):
     """`result.json`. The file also has the whole `provenance`, which a worklist need not hold."""
 
@@ -67,7 +81,7 @@ class Stored[Result: AssayResult](Record):
     id: str
     key: str
     fingerprint: str | None
-    input_names: tuple[str, ...] = ()
+    input_files: tuple[InputFile, ...] = ()
     """For reads, by which the call is found again once the files have been moved away."""
     attempts: int = 1
     timeout_s: float = 0

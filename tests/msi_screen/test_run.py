@@ -156,7 +156,12 @@ def test_reads_added_later_are_the_only_new_work(home, monkeypatch):
     assert step(reads={"resamples": 5}) == "repeat_or_ihc"
     monkeypatch.setattr("msi_screen.planning.reads.RULES_VERSION", 99)
     assert step() == "refer"
-    (home / "sheet.csv").write_text("\n".join(rows).replace(pair.tumor.name, "repeat.bam"))
+    for other in ("repeat.bam", f"second-batch/{pair.tumor.name}"):
+        (home / "sheet.csv").write_text("\n".join(rows).replace(pair.tumor.name, other))
+        assert step() == "repeat_or_ihc"
+    (home / "sheet.csv").write_text("\n".join(rows))
+    assert step() == "refer"
+    pair.normal.rename(pair.tumor)  # new reads, and the other file is gone
     assert step() == "repeat_or_ihc"
 
 
