@@ -22,7 +22,7 @@ def column_key(header: str) -> str:
 
 def bare_key(header: str) -> str:
     """What two spellings of one header share: `Case ID` and `CaseID` give `caseid`."""
-    return _SEPARATORS.sub("", header.lower())
+    return _SEPARATORS.sub("", header.lower().replace("%", "percent"))
 
 
 class Names:

@@ -30,8 +30,17 @@ CLINICAL = {
 NAMEABLE = tuple(dict.fromkeys([*COLUMNS, *CLINICAL, "stain"]))
 """Those for which the `columns` setting can name a header."""
 
-PURITY = ("tumor_purity", "tumour_purity", "purity")
+_TUMOUR = ("tumor", "tumour")
+PURITY = ("purity", *(f"{t}_{word}" for word in ("purity", "fraction") for t in _TUMOUR))
 """Under these headers, tumour content may also be a fraction."""
+_CONTENT = (*(f"{t}_{word}" for word in ("content", "cellularity") for t in _TUMOUR), *PURITY)
+# A header's `%` is read as "percent".
+_CONTENT_IN_PERCENT = tuple(
+    header
+    for what in (*_TUMOUR, "tumor_percent", "tumor_cells", "tumor_nuclei", *_CONTENT)
+    for unit in ("percent", "percentage", "pct")
+    for header in (f"{what}_{unit}", f"{unit}_{what}")
+)
 
 _OTHER_HEADERS = {
     "case_id": ("case", "tumor_id"),  # The last is MiMSI's.
@@ -39,7 +48,7 @@ _OTHER_HEADERS = {
     "slide": ("slide_path", "slide_file", "filename", "wsi"),
     "tumor_bam": ("tumour_bam",),
     "mpp": ("mpp_µm", "mpp_um", "mpp_µm_px", "mpp_um_px", "microns_per_pixel"),
-    "tumor_percent": ("tumour_percent", "tumor_content", "tumour_content", *PURITY),
+    "tumor_percent": (*_CONTENT_IN_PERCENT, *_CONTENT),
     "gleason": ("gleason_score", "total_gleason", "gleason_sum", "gleason_grade"),
     "grade_group": ("isup", "isup_grade", "isup_grade_group", "gleason_grade_group"),
     "procedure": ("procedure_type",),

@@ -17,7 +17,7 @@ def read_pairs(sheet: Path, settings: SheetSettings) -> tuple[list[ReadCase], di
     """The pairs, and why each other case is left out."""
     truths = {Label.MSI_H: True, Label.MSS: False}
     pairs, left_out = [], {}
-    for case in settings.read_cases(sheet):
+    for case in settings.read_cases(sheet, slides=False):
         if case.tumor_bam and case.normal_bam:
             is_msi = truths.get(case.label) if case.label else None
             files = case.tumor_bam, case.normal_bam

@@ -5,7 +5,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from msi_core.records import Record
 from msi_core.runtime import Compute, Device, Precision
@@ -48,7 +55,11 @@ class SheetSettings(Record):
         return columns
 
     def read_cases(
-        self, sheet: Path | str, check: Callable[[Sequence[Case]], list[str]] | None = None
+        self,
+        sheet: Path | str,
+        check: Callable[[Sequence[Case]], list[str]] | None = None,
+        *,
+        slides: bool = True,
     ) -> list[Case]:
         """`read_sheet`, with these settings."""
         from msi_screen.sheet import read_sheet  # here, since one pair of reads has no sheet
@@ -59,6 +70,7 @@ class SheetSettings(Record):
             slide_folder=self.slide_folder,
             clinical_table=self.clinical_table,
             check=check,
+            slides=slides,
         )
 
 
@@ -83,6 +95,17 @@ class WorkSettings(Record):
 
 class ConfirmSettings(ReadSettings, SheetSettings, WorkSettings):
     """The content of a `--config` file of `confirm` or of a study of reads."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_those_of_run(cls, values: dict[str, object]) -> dict[str, object]:
+        of_run = RunSettings.model_fields.keys() - cls.model_fields.keys()
+        if strays := sorted(of_run & values.keys()):
+            raise ValueError(
+                f"only `run` takes {', '.join(strays)}. Here, write the keys of `reads` at the top "
+                "level, and give --loci, --reference and --model as options"
+            )
+        return values
 
     @property
     def reads(self) -> ReadSettings:

@@ -1,7 +1,7 @@
 """Reads a case sheet into cases."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,7 @@ def read_sheet(
     slide_folder: Path | None = None,
     clinical_table: Path | None = None,
     check: Callable[[Sequence[Case]], list[str]] | None = None,
+    slides: bool = True,
 ) -> list[Case]:
     """The sheet's cases, in order. All its faults are reported at once.
 
@@ -42,8 +43,9 @@ def read_sheet(
             extension, as STAMP's and CLAM's tables do. By default, beside the sheet.
         clinical_table: Labels and other columns by patient or case, as STAMP keeps them.
         check: Finds more faults in the cases, to be reported with the rest.
+        slides: False passes over the slides, which then need not be on this machine.
     """
-    sheet = _Sheet(Path(path), columns or {}, slide_folder)
+    sheet = _Sheet(Path(path), columns or {}, slide_folder, unread=() if slides else _SLIDE_COLUMNS)
     clinical = None
     if clinical_table:
         clinical = _Sheet(clinical_table, columns or {}, unread=_SLIDE_COLUMNS)
@@ -180,16 +182,25 @@ class _Sheet:
         slides = [entry for row in rows if (entry := self._checked(self._slide, row))]
         slides = [entry for place, entry in enumerate(slides) if entry not in slides[:place]]
         if slides:  # They alone must not decide a case whose other slide a look-up has lost.
-            contents = (self._file_column, "tiles", *_READS, "outside_result")
             self.faults += [
                 f"row {row.line} names no file, though case {case_id} has slides in other rows; "
                 "name its slide, or delete the row"
-                for row in rows
-                if all(is_missing(row[column]) for column in contents)
+                for row in self._idle_rows(rows)
             ]
         # A case's rows may differ in these, as when its slides come from two scanners.
         carried = {column: _distinct([row[column] for row in rows]) for column in self._carried}
         return Case(case_id=case_id, slides=tuple(slides), carried=carried, **fields)
+
+    def _idle_rows(self, rows: list[Row]) -> Iterator[Row]:
+        """Those with no slide, and no reads or result but what the slides' rows have too."""
+        bare = [r for r in rows if is_missing(r[self._file_column]) and is_missing(r["tiles"])]
+        for row in bare:
+            others = [other for other in rows if other not in bare]
+            if all(
+                is_missing(row[column]) or any(other[column] == row[column] for other in others)
+                for column in (*_READS, "outside_result")
+            ):
+                yield row
 
     def _checked(self, parse: Callable[..., Any], row: Row, *column: str) -> Any:
         try:

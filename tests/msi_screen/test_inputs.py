@@ -288,3 +288,19 @@ def test_one_file_under_two_cases_is_refused(tmp_path):
     sheet(tmp_path, "case_id,slide\na,x.svs\nb,x.svs\n")
     with pytest.raises(InputError, match="under case a and b"):
         gather(tmp_path / "sheet.csv")
+
+
+def test_a_repeated_column_does_not_excuse_a_lost_slide(tmp_path):
+    with pytest.raises(InputError, match="row 3 names no file"):
+        sheet(tmp_path, "case_id,slide,outside_result\nA,a.svs,equivocal\nA,#N/A,equivocal\n")
+    (case,) = sheet(tmp_path, "case_id,slide,tumor_bam\nA,a.svs,\nA,,t.bam\n")
+    assert case.tumor_bam.name == "t.bam"
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["Tumor %", "% tumour", "Purity (%)", "tumor_pct", "Tumour cellularity", "Tumor content [%]"],
+)
+def test_one_percent_of_tumour_is_neither_missed_nor_taken_for_all(tmp_path, header):
+    (case,) = sheet(tmp_path, f"case_id,tumor,{header}\nA,prostate,1\n")
+    assert case.tumor_percent == 1
