@@ -14,6 +14,7 @@ from msi_core.progress import Progress, silent
 from msi_core.runtime import Compute
 from msi_core.tables import write_table
 from msi_screen.cases import Case
+from msi_screen.read_files import check_read_files
 from msi_screen.settings import WorkSettings
 from ngs_msi.caller import Caller
 from ngs_msi.result import NGS_COLUMNS, ReadResult, ngs_row
@@ -78,13 +79,17 @@ def confirm_cases(
     `failed`, and the rest go on.
     """
     # Here, since one pair needs no workers.
+    from msi_screen.runs.folder import RunFolder
     from msi_screen.work.dispatch import Dispatcher
     from msi_screen.work.tasks import CallReads, ModelRef, new_draft
 
     sequenced = [case for case in cases if case.tumor_bam]
     if not sequenced:
         raise InputError("no case has a tumor_bam; add that column and normal_bam to the sheet")
+    fasta = Path(reference).absolute() if reference else None
+    check_read_files(sequenced, fasta)
     out, work = Path(out).absolute(), work or WorkSettings()
+    scratch = RunFolder(out).scratch
     caller = _open_caller(out, model, settings, work.compute)  # to check and to word, not to call
     caller.read_loci(Path(loci))
     not_reached = caller.result("failed", "The command stopped before this case; run it again.")
@@ -97,7 +102,7 @@ def confirm_cases(
             tumor=case.tumor_bam.absolute(),
             normal=case.normal_bam and case.normal_bam.absolute(),
             loci=Path(loci).absolute(),
-            reference=Path(reference).absolute() if reference else None,
+            reference=fasta,
             tumor_percent=case.tumor_percent,
             model=ModelRef.of(caller.bundle),
             settings=caller.settings,
@@ -110,13 +115,11 @@ def confirm_cases(
         files = case.tumor_bam, case.normal_bam
         results[case.case_id] = _store(result, draft, out, case.case_id, *files)
 
-    with (
-        atomic.draft_folder(out / _EVIDENCE) as scratch,
-        closing(Dispatcher(work, progress)) as dispatcher,
-    ):
+    with RunFolder(out).exclusive(), closing(Dispatcher(work, progress)) as dispatcher:
         for case in cases:
             if not case.tumor_bam:
                 keep(case, no_reads)
+        _write_table(results, out)  # an earlier sheet's calls must not pass for this one's
         for case, outcome in dispatcher.each("Confirming", sequenced, task_for):
             if isinstance(outcome, Failed):
                 keep(case, caller.result("failed", outcome.reason))

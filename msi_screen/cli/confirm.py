@@ -98,7 +98,7 @@ def confirm(
     elif sheet and all(option is None for option in (tumor, normal, case_id, tumor_percent)):
         with progress_bars() as progress:
             results = confirmation.confirm_cases(
-                settings.read_cases(sheet),
+                settings.read_cases(sheet, slides=False),
                 loci,
                 out,
                 reference=reference,

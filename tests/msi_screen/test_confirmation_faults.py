@@ -84,13 +84,14 @@ def test_a_full_disk_leaves_the_earlier_call_whole(home, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (15_000, 15_000))
 
     (tmp_path / "evidence" / "a").mkdir(parents=True)
-    for name in ("ngs.csv", "evidence/a/loci.csv", "evidence/a/result.json"):
+    for name in ("evidence/a/loci.csv", "evidence/a/result.json"):
         (tmp_path / name).write_text("earlier")
     earlier = files_in(tmp_path)
     (home / "one.csv").write_text("case_id,tumor_bam,normal_bam\na,case.tumor.bam,case.normal.bam")
     status, errors = finish(start(home, "one.csv", tmp_path, preexec_fn=fill_after_the_table))
     assert (status, "File too large" in errors) == (1, True)
-    assert files_in(tmp_path) == earlier
+    assert files_in(tmp_path / "evidence") == earlier
+    assert [row["call"] for row in rows_in(tmp_path)] == ["failed"]
 
 
 @pytest.fixture
@@ -226,3 +227,37 @@ for name in ("huge", "lines.gz", "one-line", "a.bed"):
         [sys.executable, "-c", program], cwd=tmp_path, env=environment, preexec_fn=cap, text=True
     )
     assert re.search(r"4 GB.*\n.* 5,000,000 lines.*\n.*100,000 characters.*\n.*200,000 reads", said)
+
+
+def test_an_earlier_sheets_calls_are_gone_before_the_first_pair_ends(home, stuck, tmp_path):
+    out = tmp_path / "out"
+    (out / ".scratch" / "left-by-a-kill").mkdir(parents=True)
+    (out / "ngs.csv").write_text("case_id,call\nstuck,MSS\n")
+    process = start(home, stuck, out)
+    with (tmp_path / "stuck.bam.bai").open("wb"):  # which waits for the reader
+        calls = [row["call"] for row in rows_in(out)]
+        second = finish(start(home, stuck, out))
+        process.terminate()
+        assert finish(process)[0] == 130
+    assert calls == ["failed", "failed"] and not (out / ".scratch").exists()
+    assert second[0] == 2 and "another run" in second[1]
+
+
+@pytest.mark.parametrize(
+    ("patient", "more", "message"),
+    [
+        ("q", "", "stand under case a and b"),
+        ("p", "--reference nope.fa", "is not a file"),
+        ("p", "--config run.yaml", "only `run` takes loci, reads"),
+    ],
+)
+def test_a_sheet_is_refused_before_any_work_but_not_for_its_slides(
+    home, tmp_path, patient, more, message
+):
+    (home / "run.yaml").write_text("loci: loci.list\nreads: {}")
+    files = r"case.tumor.bam,case.normal.bam,D:\scans\a.svs"
+    rows = ["case_id,patient_id,tumor_bam,normal_bam,slide", f"a,p,{files}", f"b,{patient},{files}"]
+    (home / "twice.csv").write_text("\n".join(rows))
+    status, errors = finish(start(home, f"twice.csv {more}", tmp_path))
+    assert status == 2 and message in errors
+    assert not files_in(tmp_path)
