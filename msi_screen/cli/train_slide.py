@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from msi_core.progress import silent
-from msi_screen.cli.app import Cores, OutBundle, keep_training_to, train_app
+from msi_screen.cli.app import SOME_INPUT_FAILED, Cores, OutBundle, keep_training_to, train_app
 from msi_screen.cli.screening import Mpp
 from msi_screen.cli.terminal import console, errors, print_table, progress_bars
 
@@ -79,3 +79,6 @@ def slide(
     if open_bundle(trained.bundle).manifest.synthetic:
         console.print("SYNTHETIC DATA: the model was trained on generated slides.")
     console.print(f"Model: {out}\nReport: {out / 'report.html'}\nCases: {trained.cases_table}")
+    if trained.failed_slides:
+        errors.print(f"Trained without {trained.failed_slides:,} slides that could not be read.")
+        raise typer.Exit(SOME_INPUT_FAILED)

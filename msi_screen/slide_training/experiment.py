@@ -204,6 +204,7 @@ def _examine(
         case = specimen.case
         own = [(source, next(slides)) for source in specimen.sources]
         for source, slide in own:
+            omissions.failed_slides += slide.result.status == "failed"
             if slide.result.status != "scored":
                 omissions.note(case, f"{source.path.name}: {slide.result.reason}")
         if scored := tuple(slide for _, slide in own if slide.result.status == "scored"):

@@ -48,6 +48,7 @@ class Omissions:
     """By case: what was wrong with its slides, even if it was kept."""
     copies: int = 0
     """Slides that another case holds too."""
+    failed_slides: int = 0
 
     def note(self, case: Case, detail: str) -> None:
         self.details[case.case_id] = "; ".join(
@@ -101,6 +102,7 @@ def select(
     for specimen, faults in found:
         for fault in faults:
             omissions.note(specimen.case, fault)
+            omissions.failed_slides += 1
         if specimen.sources:
             specimens.append(specimen)
         else:

@@ -50,6 +50,8 @@ class TrainedSlideModel:
     cases_table: Path
     """Every case of the sheet, with its fold and score or the reason why it was left out."""
     model: SlideModel
+    failed_slides: int
+    """Those that could not be read. The model was trained without them."""
 
 
 def train_slide(
@@ -108,7 +110,7 @@ def train_slide(
                     synthetic=experiment.synthetic,
                 )
                 report.write(draft, work, experiment, trained, holdout_logits, model, shortcuts)
-    return TrainedSlideModel(out, work / report.CASES, model)
+    return TrainedSlideModel(out, work / report.CASES, model, experiment.omissions.failed_slides)
 
 
 def _before_training(experiment: Experiment, shortcuts: Sequence[Shortcut]) -> list[str]:
