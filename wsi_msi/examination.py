@@ -6,7 +6,7 @@ Scoring and training both come through here, so a model is trained on what it wi
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from wsi_msi.sampling import Sample, TileWork, draw_sample
 from wsi_msi.segmenter.segment import Region, Segmenter
 from wsi_msi.settings import BagRules, Preprocessing, SlideHints
 from wsi_msi.slide import MOST_UNREADABLE, Slide, open_slide
-from wsi_msi.stain_check import judge_stain
+from wsi_msi.stain_check import bare_glass, judge_stain
 from wsi_msi.tiling import TilePlan, plan_grid, plan_ready_tiles
 
 COARSEST_RATIO = 1.3  # a scan may be enlarged by this much to reach the model's scale
@@ -75,6 +75,7 @@ class Examiner:
         else:
             mask = self.segmenter.segment(overview.rgb)
             plan = plan_grid(slide, mask, overview.damaged, self.preprocessing)
+            plan = replace(plan, glass=tuple(bare_glass(overview.rgb, mask).tolist()))
         tissue_mm2, marker_mm2 = region_areas_mm2(mask, slide.size, slide.mpp)
         require_readable(np.count_nonzero(overview.damaged), np.count_nonzero(mask))
         stain = judge_stain(overview.rgb, mask, slide.other_stain)
@@ -123,6 +124,7 @@ class Examiner:
             size=slide.size,
             origin=(int(scanned.x), int(scanned.y)),
             mpp=slide.mpp,
+            glass=plan.glass,
             vendor=slide.header.vendor,
             icc=slide.profile_source,
             synthetic=slide.header.synthetic,

@@ -20,6 +20,7 @@ def slide_id_of(path: Path) -> str:
 
 
 def tile_files(folder: Path) -> list[Path]:
-    """The pictures in a folder of ready tiles."""
+    """The pictures in a folder of ready tiles, and in those within it."""
     suffixes = PICTURE_SUFFIXES | {".tif", ".tiff", ".webp"}
-    return [file for file in folder.glob("[!.]*") if file.suffix.lower() in suffixes]
+    files = (file for file in folder.rglob("[!.]*") if file.suffix.lower() in suffixes)
+    return [file for file in files if "/." not in f"/{file.relative_to(folder).as_posix()}"]

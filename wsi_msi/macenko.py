@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wsi_msi.geometry import Rgb
-from wsi_msi.settings import StainReference
+from wsi_msi.settings import WHITE_GLASS, StainReference, Triple
 
 DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 """The optical density of each 8-bit value."""
@@ -24,9 +24,12 @@ Stains = tuple[NDArray[np.floating], NDArray[np.floating]]
 """Stain vectors with axes (stain, channel), and each stain's strength."""
 
 
-def normalise(tile: Rgb, reference: StainReference) -> Rgb:
-    """Restain a tile to the reference. One that does not show two stains is left as it is."""
-    density = _density(tile)
+def normalise(tile: Rgb, reference: StainReference, glass: Triple = WHITE_GLASS) -> Rgb:
+    """Restain a tile to the reference. One that does not show two stains is left as it is.
+
+    `glass` is the colour of its slide's, so that a dim lamp does not pass for stain.
+    """
+    density = _density(tile, glass)
     stains = _measure(density)
     if stains is None:
         return tile
@@ -49,10 +52,11 @@ def fit_reference(tiles: Iterable[Rgb]) -> StainReference:
     return StainReference(haematoxylin=haematoxylin, eosin=eosin, strengths=strengths.tolist())
 
 
-def _density(tile: Rgb) -> NDArray[np.float32]:
+def _density(tile: Rgb, slide_glass: Triple = WHITE_GLASS) -> NDArray[np.float32]:
     """Optical density above that of the glass, whose tint a pale tile's gain would amplify."""
     lightest = [_percentiles(channel, 5)[0] for channel in DENSITY[_sample(tile).T]]
-    glass = np.minimum(np.array(lightest), _DARKEST_GLASS)
+    darkest = np.maximum(DENSITY[np.array(slide_glass, np.uint8)], _DARKEST_GLASS)
+    glass = np.minimum(np.array(lightest), darkest)
     density: NDArray[np.float32] = cv2.LUT(tile, np.maximum(DENSITY[:, None, None] - glass, 0))
     return density
 

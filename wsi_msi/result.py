@@ -7,6 +7,7 @@ from pydantic import Field
 
 from msi_core.pooling import BagSummary
 from msi_core.records import Record
+from wsi_msi.settings import WHITE_GLASS, Triple
 
 SlideStatus = Literal["scored", "not_assessable", "failed"]
 
@@ -55,6 +56,8 @@ class SlideResult(Record):
     origin: tuple[int, int] = (0, 0)
     """The corner of the scanned area, from which QuPath counts."""
     mpp: float | None = None
+    glass: Triple = WHITE_GLASS
+    """The colour of its bare glass."""
     vendor: str | None = None
     icc: str | None = None
     """Where the profile came from: `embedded`, `settings`, `none` or `damaged`."""

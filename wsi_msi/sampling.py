@@ -69,7 +69,7 @@ def draw_sample(
                 continue
             part.traits.append(measure_traits(tile, tile_focus))
             stain = preprocessing.stain
-            usable[index] = macenko.normalise(tile, stain) if stain else tile
+            usable[index] = macenko.normalise(tile, stain, plan.glass) if stain else tile
         if usable:
             results = work.apply(np.stack(list(usable.values())))
             part.results = dict(zip(usable, results, strict=True))

@@ -86,7 +86,14 @@ class Scorer:
         """Score the tiles that the bag left out, for the heatmap alone. The score stays."""
         before = StoredTiles.read(folder / stored.TILES)
         order = np.arange(len(before.unsampled))
-        plan = TilePlan(before.unsampled, before.size_level0, before.size_px, Counter(), order)
+        plan = TilePlan(
+            before.unsampled,
+            before.size_level0,
+            before.size_px,
+            Counter(),
+            order,
+            glass=result.glass,
+        )
         with self._examiner.open(path, hints) as slide:
             sample = draw_sample(slide, plan, self.model.preprocessing, len(order), self._work)
             tiles = before.joined(self._stored(plan, sample, weight=0))

@@ -16,6 +16,8 @@ Mpp = Annotated[float, Field(ge=PLAUSIBLE_MPP[0], le=PLAUSIBLE_MPP[1])]
 TilePixels = Annotated[int, Field(ge=32, le=2048)]
 Triple = tuple[float, float, float]
 
+WHITE_GLASS: Triple = (255, 255, 255)
+
 
 class SlideHints(Record):
     """What the user knows about one slide that its file may not say."""

@@ -64,7 +64,7 @@ def tissue_density(rgb: Rgb, mask: NDArray[np.uint8]) -> Floats:
     grid = mask[::step, ::step]
     rows, columns = np.unravel_index(np.flatnonzero(grid == Region.TISSUE), grid.shape)
     tissue = rgb[rows * step, columns * step]
-    glass = _glass(_sample(rgb)[_sample(mask) == Region.BACKGROUND])
+    glass = bare_glass(rgb, mask)
     return np.asarray(np.log((glass + 1) / (tissue + np.float32(1))), np.float32)
 
 
@@ -89,8 +89,9 @@ def _is_dark_field(pixels: Rgb) -> bool:
     return bool(mostly_dark and pale.sum() <= 0.1 * lit.sum())
 
 
-def _glass(background: Rgb) -> Floats:
+def bare_glass(rgb: Rgb, mask: NDArray[np.uint8]) -> Floats:
     """The colour of the lamp, which a tinted scan would otherwise add to the stain's."""
+    background = _sample(rgb)[_sample(mask) == Region.BACKGROUND]
     dimmest = background.min(axis=1)
     glass = background[(dimmest > 150) & (dimmest < 255)]
     white = np.count_nonzero(dimmest == 255)

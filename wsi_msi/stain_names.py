@@ -2,7 +2,6 @@
 
 import re
 
-_HE = re.compile(r"\bh\W*(and\W*)?e(?![a-df-z])|eosin|\bh[ep]s\b", re.IGNORECASE)
 _OTHERS = (
     r"ihc|immuno\w*|dab|[cfs]?ish|eber|unstained",
     r"d?pas(d|ab)?|abpas|periodic|alcian|mucicarmine|congo|(tri|poly)chrome|masson|retic\w*",
@@ -12,10 +11,12 @@ _OTHERS = (
     r"ae1|erg|pten|ps[am]a?p?|nkx3|ki\W?67|mib\W?1|cd\d+\w?|synaptophysin|chromogranin|gata3",
     r"mmr|mlh\W?1|msh\W?[26]|pms\W?2|pd\W?l1|her2",
 )
-_OTHER = re.compile(rf"\b({'|'.join(_OTHERS)})\b", re.IGNORECASE)
+_OTHER = re.compile(rf"\b({'|'.join(_OTHERS)})\b")
+# What may stand beside a name. Any other word, as in "recut for IHC", may mean that it is H&E.
+_FILLER = re.compile(r"\b(stain|blue|red|acid|schiff|van|and|ab|d|s|x?\d+)\b|\W")
 
 
 def names_another_stain(name: str) -> bool:
-    """Whether this plainly names a stain other than H&E. Of anything else, the colours decide."""
-    words = name.replace("_", " ")
-    return bool(_OTHER.search(words)) and not _HE.search(words)
+    """Whether this names only stains other than H&E. Of anything else, the colours decide."""
+    rest, others = _OTHER.subn("", name.lower().replace("_", " "))
+    return others > 0 and not _FILLER.sub("", rest)

@@ -13,7 +13,7 @@ from msi_core.fingerprint import seed_from
 from wsi_msi.geometry import Frame, Level0Box
 from wsi_msi.result import Drop
 from wsi_msi.segmenter.segment import Region
-from wsi_msi.settings import Preprocessing
+from wsi_msi.settings import WHITE_GLASS, Preprocessing, Triple
 from wsi_msi.slide import Slide
 
 Coords = NDArray[np.int64]
@@ -37,6 +37,8 @@ class TilePlan:
     """A seeded shuffle of the tiles: a bag is its first so many usable ones."""
     inked_tissue: int = 0
     """Tiles dropped for marker that lie on tissue, as far as the tissue around the ink shows."""
+    glass: Triple = WHITE_GLASS
+    """The colour of the slide's bare glass."""
 
 
 def tile_box(corner: NDArray[np.int64], size_level0: int) -> Level0Box:

@@ -11,6 +11,8 @@ from msi_core.bundle import open_bundle
 from msi_core.errors import InputError
 from msi_core.pooling import Bag, sigmoid
 from msi_core.runtime import Compute
+from tests.builders.runs import respecified
+from tests.builders.slide_models import TINY_PREPROCESSING
 from tests.builders.slides import damage_tiles, scene, slide_file, write_tiff
 from wsi_msi import macenko, stored
 from wsi_msi.geometry import Level0Box
@@ -236,3 +238,23 @@ def test_macenko_undoes_a_change_of_stain_and_leaves_glass():
     assert cv2.absdiff(*restained).mean() < cv2.absdiff(first, second).mean() / 4
     glass = np.full((64, 64, 3), 244, np.uint8)
     np.testing.assert_array_equal(macenko.normalise(glass, reference), glass)
+
+
+def test_a_dim_lamp_is_not_restained_as_if_it_were_dye(score, tiny_model, tmp_path):
+    pixels = scene(planted_share=0.5).pixels
+    stain = macenko.fit_reference([pixels[450:578, 700:828].copy()])
+    look = TINY_PREPROCESSING.model_copy(update={"stain": stain})
+    respecified(tiny_model, tmp_path / "model", preprocessing=look)
+    scorer, scores = load(tmp_path / "model"), []
+    for lamp in (1, 0.75):
+        slide = write_tiff(tmp_path / f"{lamp}.tif", np.uint8(pixels * lamp))
+        scores.append(sigmoid(score(slide, using=scorer)[0].bag.mean_logit))
+    assert np.ptp(scores) < 0.03
+
+
+def test_tiles_in_folders_below_are_not_passed_over(score, tmp_path):
+    for folder, tile in zip((".", ".cache", "more"), tissue_tiles(3, 64, 2, 0), strict=True):
+        (tmp_path / "tiles" / folder).mkdir(exist_ok=True)
+        Image.fromarray(tile).save(tmp_path / "tiles" / folder / "tile.png")
+    with pytest.raises(InputError, match="more holds pictures"):
+        score(tmp_path / "tiles")

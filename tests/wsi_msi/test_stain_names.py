@@ -19,6 +19,7 @@ def test_other_stains_are_known(name):
     [
         *("H&E", "HE", "h & e", "Haematoxylin and eosin", "HPS", "", "routine", "passed", "pale"),
         *("H&E (PAS to follow)", "HE2, before IHC", "H and E for MMR", "HE_pre_IHC"),
+        *("H&Ex3 (IHC to follow)", "HEx2 + IHC", "Recut for IHC", "Level 3 pre-IHC", "PAS + HE"),
     ],
 )
 def test_he_and_unknown_words_leave_it_to_the_colours(name):

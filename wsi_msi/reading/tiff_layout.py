@@ -18,6 +18,7 @@ _NAME_OF_A_SIDE_PICTURE = re.compile(
 )
 # A page with no name, and not of the scan's scale, is a label or macro image if within both.
 _SIDE_PICTURE_PX, _SIDE_PICTURE_SHARE = 5_000, 0.4
+_PRINT_DPI = 600
 
 
 def scan_pages(file: Any) -> list[list[Any]]:
@@ -86,7 +87,9 @@ def _says_side_picture(page: Any) -> bool:
 def _is_another_scan(page: Any, full: Any) -> bool:
     if page.is_reduced or page.is_mask or is_reduction(size_of(page), size_of(full)):
         return False
-    if page.is_tiled and page.resolution == full.resolution != (1, 1):
+    # A label is seldom tiled, and shares no resolution with the scan but a writer's default.
+    own_scale = page.is_tiled or min(full.resolution) > _PRINT_DPI
+    if own_scale and page.resolution == full.resolution != (1, 1):
         return True
     share = math.prod(size_of(page)) / math.prod(size_of(full))
     return share > _SIDE_PICTURE_SHARE or max(size_of(page)) > _SIDE_PICTURE_PX

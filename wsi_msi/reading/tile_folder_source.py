@@ -25,6 +25,11 @@ class TileFolderSource:
 
     def __init__(self, folder: Path) -> None:
         self._files = sorted(tile_files(folder), key=fingerprint_file)
+        if deeper := {file.parent for file in self._files} - {folder}:
+            raise InputError(
+                f"{min(deeper)} holds pictures, which may be more tiles or something else; "
+                "name each folder of tiles in a row of its own, with no pictures below it"
+            )
         looks = Counter(filter(None, map(_size_and_profile, self._files[:_TILES_SIZED])))
         if not looks:
             raise InputError(f"{folder} holds no readable tiles (PNG, JPEG, TIFF or WebP)")

@@ -108,11 +108,12 @@ def test_an_ome_label_is_passed_over_and_a_second_scene_is_refused(tmp_path):
         middle_of(write(("left", scan[:1000, :1000]), ("same shape", scan[:500, :500])))
 
 
-def test_a_small_second_scan_at_the_same_scale_is_refused(tmp_path):
+@pytest.mark.parametrize("tile", [(256, 256), None])
+def test_a_small_second_scan_at_the_same_scale_is_refused(tmp_path, tile):
     scale = {"resolution": (5000, 5000), "resolutionunit": "CENTIMETER"}
     with tifffile.TiffWriter(tmp_path / "a.tif") as file:
         for pixels in (scene().pixels, scene().pixels[:300, :700]):
-            file.write(pixels, tile=(256, 256), metadata=None, **scale)
+            file.write(pixels, tile=tile, metadata=None, **scale)
     with pytest.raises(InputError, match="holds 2 scans"):
         middle_of(tmp_path / "a.tif")
 
