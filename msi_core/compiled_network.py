@@ -13,6 +13,8 @@ telemetry.switch_off()
 import openvino  # noqa: E402
 
 _CORE = openvino.Core()
+# A process's first look at a tensor sets up the link to numpy. Two threads at once deadlock in it.
+_ = openvino.Tensor(openvino.Type.f32, [1]).data
 
 
 def cpu_supports(path: FastPath) -> bool:

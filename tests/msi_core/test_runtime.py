@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -101,3 +103,25 @@ def test_an_edited_or_newer_manifest_is_refused(folder, change, message):
 def test_a_bundle_of_another_kind_is_refused(folder):
     with pytest.raises(InputError, match="a reads model is needed"):
         open_bundle(folder, "reads")
+
+
+FIRST_LOOK_FROM_TWO_THREADS = """
+import operator, threading, time
+from functools import partial
+from msi_core.compiled_network import openvino
+from msi_core.resources import SHIPPED_MODELS
+compiled = openvino.Core().compile_model(SHIPPED_MODELS / "segmenter/network.float.onnx", "CPU")
+requests = [compiled.create_infer_request() for _ in range(2)]
+ours, theirs = (request.get_input_tensor() for request in requests)
+other = threading.Thread(target=lambda: (time.sleep(0.05), theirs.data))
+other.start()
+# Hold the interpreter lock until the other thread wants it, then look with no bytecode between.
+list(map(operator.call, [partial(sum, range(20_000_000)), partial(getattr, ours, "data")]))
+other.join()
+print("no deadlock")
+"""
+
+
+def test_two_networks_may_start_at_once():
+    command = [sys.executable, "-c", FIRST_LOOK_FROM_TWO_THREADS]
+    assert subprocess.check_output(command, timeout=60, text=True) == "no deadlock\n"
