@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import tempfile
 import threading
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
@@ -32,7 +33,9 @@ class ClusterWorkers:
         with ExitStack() as stack:
             where = settings.scheduler
             if settings.cluster and not where:
-                where = stack.enter_context(start_cluster(settings.cluster))
+                keys = tempfile.TemporaryDirectory(prefix=".msi-screen-keys-", dir=Path.cwd())
+                folder = Path(stack.enter_context(keys))
+                where = stack.enter_context(start_cluster(settings.cluster, folder))
             try:
                 client = distributed.Client(where, timeout=_CONNECT_WITHIN_S, set_as_default=False)
             except (OSError, RuntimeError, TypeError, ValueError) as error:
@@ -60,7 +63,7 @@ class ClusterWorkers:
         self._open.close()
 
 
-def start_cluster(cluster: Cluster) -> distributed.SpecCluster:
+def start_cluster(cluster: Cluster, key_folder: Path) -> distributed.SpecCluster:
     """Ask the batch system for workers as long as there is work."""
     from dask_jobqueue import HTCondorCluster, LSFCluster, PBSCluster, SGECluster, SLURMCluster
 
@@ -76,11 +79,19 @@ def start_cluster(cluster: Cluster) -> distributed.SpecCluster:
     scheduler |= cluster.options.get("scheduler_options", {})
     # Without TLS, anyone on the network could read from the cluster or give it work. Its
     # keys are made for this run, and reach the nodes through a folder that they share.
-    secure = {"security": True, "shared_temp_directory": str(Path.cwd())}
+    secure = {"security": True, "shared_temp_directory": str(key_folder)}
     try:
         started = kinds[cluster.kind](**secure | cluster.options | {"scheduler_options": scheduler})
     except (TypeError, ValueError) as error:
         raise InputError(f"cluster.options: {describe(error)}") from error
+    try:
+        # Submit the first job here. `adapt` would only log a refusal, and wait for ever.
+        started.worker_spec.update(started.new_worker_spec())
+        started.sync(started._correct_state)
+    except (OSError, RuntimeError) as error:
+        started._created.clear()  # or closing asserts that the refused job was closed
+        started.close()
+        raise InputError(f"the batch system took no job: {describe(error)}") from error
     started.adapt(minimum_jobs=1, maximum_jobs=cluster.jobs)
     return started
 

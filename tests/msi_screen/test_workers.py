@@ -3,7 +3,9 @@ import time
 from contextlib import closing
 
 import psutil
+import pytest
 
+from msi_core.errors import InputError
 from msi_core.outcomes import Failed
 from msi_core.progress import silent
 from msi_screen.settings import Cluster, RunSettings
@@ -31,16 +33,26 @@ def test_the_slurm_example_writes_a_job_script(monkeypatch, tmp_path):
     from msi_core.settings import load_settings
     from msi_screen.work.cluster import start_cluster
 
-    monkeypatch.chdir(tmp_path)
+    for command in ("sbatch", "scancel"):
+        (tmp_path / command).write_text("#!/bin/sh\necho Submitted batch job 7")
+        (tmp_path / command).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     asked = {}
     monkeypatch.setattr(dask_jobqueue.SLURMCluster, "adapt", lambda _, **jobs: asked.update(jobs))
     example = load_settings(RunSettings, SHIPPED_CONFIGS / "slurm.yaml").cluster
     options = example.options | {"scheduler_options": {"host": "127.0.0.1"}}
-    with start_cluster(Cluster(kind=example.kind, jobs=example.jobs, options=options)) as cluster:
+    settings = Cluster(kind=example.kind, jobs=example.jobs, options=options)
+    with start_cluster(settings, tmp_path) as cluster:
         script = cluster.job_script()
     assert "#SBATCH --cpus-per-task=8" in script and "--nthreads 8" in script
     assert "tls://127.0.0.1" in script
     assert asked["maximum_jobs"] == example.jobs
+
+    (tmp_path / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2; exit 1")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"(?s)took no job.*invalid partition"):
+        Dispatcher(RunSettings(cluster=settings), silent)
+    assert not list(tmp_path.glob(".msi-screen-keys-*"))
 
 
 def test_a_worker_that_is_killed_while_idle_costs_no_other_its_task():
