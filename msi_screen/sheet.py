@@ -138,7 +138,8 @@ class _Sheet:
         tables = [sheet.table for sheet in (self, clinical) if sheet]
         for header in self._chosen.values():
             if not any(table.has_header(header) for table in tables):
-                self.faults.append(f"it has no column '{header}', which the settings name")
+                lack = f"neither it nor {clinical.table.path} has a" if clinical else "it has no"
+                self.faults.append(f"{lack} column '{header}', which the settings name")
 
     def id_column(self, prefer: str = "case_id") -> str:
         """The column that tells cases apart. Without case IDs, each patient is a case."""

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from msi_core.atomic import atomic_file
 from msi_core.drawing import INK, RULE, Canvas, Colour, text_width
+from msi_core.palette import MSI_H_COLOUR, MSS_COLOUR
 from ngs_msi.cigar import DELETION, DIFFERENT, EQUAL, INSERTION, MATCH
 from ngs_msi.pairing import PairedLocus
 from ngs_msi.stacks import Stack
@@ -21,7 +22,10 @@ _PLOT_LEFT, _PLOT_TOP, _PLOT_RIGHT, _PLOT_BOTTOM = 48, 48, 284, 222  # within a 
 _PLOT_HEIGHT = _PLOT_BOTTOM - _PLOT_TOP
 _MAX_SHIFT_BP = 25
 # Okabe and Ito's colours, which the colour-blind can tell apart.
-_SAMPLES = {"tumour": (213, 94, 0), "normal": (0, 114, 178)}
+_SAMPLES = {
+    "tumour": ImageColor.getrgb(MSI_H_COLOUR)[:3],
+    "normal": ImageColor.getrgb(MSS_COLOUR)[:3],
+}
 _OPERATIONS = {
     "aligned": ((228, 231, 235), [MATCH, EQUAL, DIFFERENT]),
     "deleted": (INK, [DELETION]),

@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from msi_core.settings import load_settings
-from msi_screen.cli.main import app
+from msi_screen.cli.commands import app
 from msi_screen.runs.tables import CASE_COLUMNS, SLIDE_COLUMNS
 from msi_screen.settings import RunSettings
 from msi_screen.slide_training.recipe import SlideRecipe

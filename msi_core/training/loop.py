@@ -107,6 +107,7 @@ def fit(
         trainer.restore(checkpoint)
     history = trainer.history
     total = settings.epochs * trainer.steps_per_epoch
+    progress(stage, len(history.training) * trainer.steps_per_epoch, total)
     while not trainer.finished():
         epoch = len(history.training)
         losses = []

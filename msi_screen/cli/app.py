@@ -20,10 +20,6 @@ app.add_typer(train_app, name="train")
 app.add_typer(study_app, name="study")
 app.add_typer(models_app, name="models")
 
-SOME_INPUT_FAILED = 1
-REFUSED = 2
-INTERRUPTED = 130
-
 
 class Arithmetic(StrEnum):
     AUTO = "auto"

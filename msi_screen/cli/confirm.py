@@ -7,15 +7,8 @@ from typing import Annotated
 import typer
 
 from msi_core.errors import InputError
-from msi_screen.cli.app import (
-    SOME_INPUT_FAILED,
-    Config,
-    OutFolder,
-    Precision,
-    Scheduler,
-    Workers,
-    app,
-)
+from msi_screen.cli.app import Config, OutFolder, Precision, Scheduler, Workers, app
+from msi_screen.cli.statuses import SOME_INPUT_FAILED
 from msi_screen.cli.terminal import console, print_table, progress_bars
 
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from msi_screen.cli.app import SOME_INPUT_FAILED, OutFolder, RunArgument, app
+from msi_screen.cli.app import OutFolder, RunArgument, app
+from msi_screen.cli.statuses import SOME_INPUT_FAILED
 from msi_screen.cli.terminal import console, errors, progress_bars
 from msi_screen.exports.formats import Format
 from msi_screen.triage import Triage

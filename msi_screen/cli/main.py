@@ -1,21 +1,12 @@
-"""The `msi-screen` program: gathers the commands, and turns errors into messages."""
+"""The `msi-screen` program: runs a command, and turns errors into messages."""
 
 import gc
-import importlib
 import signal
 import sys
 from contextlib import AbstractContextManager, nullcontext
 
 from msi_core.errors import InputError, MsiError, describe
-from msi_screen.cli.app import INTERRUPTED, REFUSED, SOME_INPUT_FAILED, app
-from msi_screen.cli.terminal import errors
-
-# Importing a module adds its commands. This is their order in --help.
-for _name in (
-    *("screening", "review", "export", "confirm", "calibrate", "evaluate", "demo", "models"),
-    *("train_slide", "train_segmenter", "train_ngs", "study_slides", "study_reads"),
-):
-    importlib.import_module(f"msi_screen.cli.{_name}")
+from msi_screen.cli.statuses import INTERRUPTED, REFUSED, SOME_INPUT_FAILED
 
 
 def main() -> None:
@@ -25,8 +16,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with _head_start_if_useful(sys.argv[1:]):
+            from msi_screen.cli.commands import app
+
             app(prog_name="msi-screen")
     except (MsiError, OSError) as error:
+        from msi_screen.cli.terminal import errors
+
         errors.print(f"Error: {describe(error)}", style="red")
         sys.exit(REFUSED if isinstance(error, InputError) else SOME_INPUT_FAILED)
     except KeyboardInterrupt:  # before typer has taken over, or after
@@ -38,7 +33,7 @@ def main() -> None:
 
 
 def _head_start_if_useful(words: list[str]) -> AbstractContextManager[None]:
-    """Before the options are parsed, which itself takes as long as starting a process."""
+    """Before the commands are imported, which takes as long as starting a process."""
     if words[:1] not in (["run"], ["segment"]) or "--help" in words:
         return nullcontext()
     from msi_screen.work.process import head_start

@@ -55,7 +55,8 @@ def print_report(report: RunReport, out: Path) -> None:
 
 def print_estimate(estimate: Estimate) -> None:
     """What a dry run found."""
-    _print_top(("input that would fail", "reason"), list(estimate.faults.items()))
+    if estimate.faults:  # all of them, since no file is written
+        print_table(("input that would fail", "reason"), estimate.faults.items())
     _print_top(("skipped file", "reason"), list(estimate.skipped.items()))
     for notice in estimate.notices:
         console.print(notice, style="yellow")

@@ -1,5 +1,6 @@
 """What commands show. Markup is off, so that users' text stays text."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -16,7 +17,7 @@ errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """A bar for each stage in a terminal; in a log, a line for each tenth of a stage."""
+    """A bar for each stage in a terminal; in a log, a line for each tenth and each minute."""
     display = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(bar_width=24),
@@ -27,7 +28,7 @@ def progress_bars() -> Iterator[Progress]:
         refresh_per_second=4,
     )
     tasks: dict[str, bars.TaskID] = {}
-    logged_tenths: dict[str, int] = {}
+    logged: dict[str, tuple[int, float]] = {}
 
     def draw(stage: str, done: int, total: int, note: str = "") -> None:
         if stage not in tasks:
@@ -36,8 +37,9 @@ def progress_bars() -> Iterator[Progress]:
 
     def log(stage: str, done: int, total: int, note: str = "") -> None:
         tenth = 10 * done // max(total, 1)
-        if logged_tenths.get(stage) != tenth:
-            logged_tenths[stage] = tenth
+        last_tenth, last_time = logged.get(stage, (None, 0))
+        if tenth != last_tenth or time.monotonic() > last_time + 60:
+            logged[stage] = tenth, time.monotonic()
             errors.print(f"{stage}: {done}/{total} {note}".rstrip())
 
     if errors.is_terminal:

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from msi_core.progress import silent
-from msi_screen.cli.app import SOME_INPUT_FAILED, Cores, OutBundle, keep_training_to, train_app
+from msi_screen.cli.app import Cores, OutBundle, keep_training_to, train_app
 from msi_screen.cli.screening import Mpp
+from msi_screen.cli.statuses import SOME_INPUT_FAILED
 from msi_screen.cli.terminal import console, errors, print_table, progress_bars
 
 LabelledSheet = Annotated[

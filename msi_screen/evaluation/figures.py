@@ -9,6 +9,7 @@ from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from msi_core.palette import COLOURS, GREY, INK, MSI_H_COLOUR, MSS_COLOUR
 from msi_core.statistics.cohort import Cohort, Estimate, Floats
 from msi_core.statistics.ranking import Ranking, Tally
 from msi_screen.evaluation.clinical import Subgroup, is_probability
@@ -17,7 +18,6 @@ from msi_screen.evaluation.metrics import Comparison, Metrics, Reliability
 from msi_screen.pages import wording
 from msi_screen.pages.charts import chart, short_label
 from msi_screen.pages.content import Picture
-from msi_screen.pages.palette import COLOURS, GREY, INK, MSI_H_COLOUR, MSS_COLOUR
 
 _MOST_SUBGROUPS_DRAWN = 6
 _MOST_CASES_AS_DOTS = 100

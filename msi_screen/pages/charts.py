@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
+from msi_core.palette import COLOURS, GREY, INK
 from msi_screen.pages.content import Picture
-from msi_screen.pages.palette import COLOURS, GREY, INK
 
 __all__ = ["COLOURS", "GREY", "chart", "log_scale", "short_label"]
 

@@ -10,8 +10,9 @@ from functools import cache
 
 import jinja2
 
+from msi_core import palette
 from msi_core.resources import VERSION
-from msi_screen.pages import palette, wording
+from msi_screen.pages import wording
 from msi_screen.pages.content import Banner, Section
 
 _SHARED = "msi_screen.pages"

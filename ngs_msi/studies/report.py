@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from msi_core.atomic import atomic_file
+from msi_core.palette import GREY, MSI_H_COLOUR, MSS_COLOUR
 from msi_core.statistics.auc import auc
 from msi_core.tables import write_table
 from ngs_msi.result import NGS_COLUMNS, LengthClass, ngs_row
@@ -16,7 +17,7 @@ from ngs_msi.scoring import THRESHOLD, NetworkClass
 from ngs_msi.studies.experiments import Study, Trial
 
 _TRUTHS = {True: "MSI-H", False: "MSS", None: "unlabelled"}
-_COLOURS = {"MSI-H": "#d55e00", "MSS": "#0072b2", "unlabelled": "#6b7280"}
+_COLOURS = {"MSI-H": MSI_H_COLOUR, "MSS": MSS_COLOUR, "unlabelled": GREY}
 _CALLS = ("MSI-H", "indeterminate", "MSS", "not_assessable")
 
 Rows = list[dict[str, object]]

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from msi_core.errors import InputError
-from msi_screen.cli.main import app
+from msi_screen.cli.commands import app
 from msi_screen.confirmation import confirm_cases
 from msi_screen.settings import WorkSettings
 from msi_screen.sheet import read_sheet

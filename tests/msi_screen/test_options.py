@@ -3,7 +3,7 @@
 import pytest
 import typer
 
-from msi_screen.cli.main import app
+from msi_screen.cli.commands import app
 
 TRAINING = ["train slide", "train segmenter", "train ngs"]
 TRAINING += ["study titration", "study recipes", "study search"]

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from msi_core.errors import InputError
 from msi_core.names import file_name_for
-from msi_screen.cli.main import app
+from msi_screen.cli.commands import app
 from msi_screen.exports.export import export_run
 from msi_screen.exports.slide_map import outlines
 from msi_screen.next_step import Action

@@ -17,7 +17,7 @@ from msi_core.errors import InputError
 from msi_core.pooling import Bag
 from msi_core.progress import silent
 from msi_core.tables import read_table
-from msi_screen.cli.main import app
+from msi_screen.cli.commands import app
 from msi_screen.orchestrator import run
 from msi_screen.runs.ledger import Pick
 from msi_screen.runs.worklist import open_run

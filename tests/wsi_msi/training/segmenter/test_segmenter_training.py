@@ -7,7 +7,7 @@ from msi_core.bundle import NetworkFiles, open_bundle
 from msi_core.errors import InputError
 from msi_core.runtime import probe_error
 from msi_core.torch_network import TorchNetwork
-from msi_screen.cli.main import app
+from msi_screen.cli.commands import app
 from tests.builders.overviews import write_segmenter_sheet
 from wsi_msi.segmenter.network import build_unet
 from wsi_msi.segmenter.segment import SegmenterSpec
