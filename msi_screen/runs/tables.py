@@ -12,7 +12,7 @@ from wsi_msi.result import Drop
 SLIDE_COLUMNS = (
     *("slide_id", "case_id", "status", "reason", "score", "tissue_mm2", "marker_mm2", "tiles"),
     *("tiles_unsampled", *(f"dropped_{drop}" for drop in Drop)),
-    *("in_bag", "block", "mpp", "icc", "numeric_path", "synthetic", "path"),
+    *("in_bag", "block", "mpp", "icc", "numeric_path", "synthetic"),
 )
 CASE_COLUMNS = (
     *("case_id", "rank", "score", "triage", "ngs_call", "next_step", "reason", "patient_id"),
@@ -97,7 +97,6 @@ def slide_row(view: CaseView, slide: SlideView) -> dict[str, object]:
         "icc": result.icc,
         "numeric_path": result.numeric_path,
         "synthetic": result.synthetic or view.model.synthetic,
-        "path": str(slide.entry.path),
         **_carried(slide.entry.carried),
     }
 

@@ -197,7 +197,7 @@ def test_an_interrupted_member_resumes_to_the_same_weights(tmp_path):
         train("broken", interrupt)
     steps = []
     resumed = train("broken", lambda stage, done, total, note="": steps.append(done))
-    assert steps[0] == 3
+    assert steps[:2] == [2, 3]
     torch.testing.assert_close(resumed, train("clean", silent), rtol=0, atol=0)
     untrained = initial_network(model_of(recipe), recipe).state_dict()
     first_kernel = "members.0.own.layers.0.weight"
