@@ -1,10 +1,9 @@
 # The last stage of the shipped segmenter. Larger crops show both edges of a wide, faint stroke.
 start_from: second/segmenter
-epochs: 12
-crop_px: 160
-crops_per_step: 5
+epochs: 42
+crop_px: 192
+crops_per_step: 4
 learning_rate: 0.002
-marker_bias: 0.55
-seed: 2
+seed: 3
 device: cpu
 precision: float32

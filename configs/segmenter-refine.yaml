@@ -3,7 +3,6 @@
 start_from: first/segmenter
 epochs: 15
 learning_rate: 0.001
-marker_bias: 0.4
 seed: 1
 device: cpu
 precision: float32

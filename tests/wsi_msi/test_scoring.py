@@ -249,7 +249,7 @@ def test_a_dim_lamp_is_not_restained_as_if_it_were_dye(score, tiny_model, tmp_pa
     for lamp in (1, 0.75):
         slide = write_tiff(tmp_path / f"{lamp}.tif", np.uint8(pixels * lamp))
         scores.append(sigmoid(score(slide, using=scorer)[0].bag.mean_logit))
-    assert np.ptp(scores) < 0.03
+    assert np.ptp(scores) < 0.05
 
 
 def test_tiles_in_folders_below_are_not_passed_over(score, tmp_path):

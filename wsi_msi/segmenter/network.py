@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from wsi_msi.segmenter.segment import Region
 
 ENCODER_CHANNELS = (16, 24, 32, 64)
+CONTEXT_DILATIONS = (2, 3)
 DECODER_CHANNELS = (32, 24, 16)
 _ENCODER_NAME = "msi-screen-overview"
 
@@ -42,8 +43,22 @@ def _convolution(inputs: int, outputs: int, *, halve: bool = False) -> nn.Sequen
     return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+class Context(nn.Module):
+    """A residual look around. Inside a wide, faint stroke, only its far edges show it to be ink."""
+
+    def __init__(self, channels: int, dilation: int) -> None:
+        super().__init__()
+        self.around = nn.Conv2d(channels, channels, 3, padding=dilation, dilation=dilation)
+        self.mix = nn.Conv2d(channels, channels, 1, bias=False)
+        nn.init.zeros_(self.mix.weight)
+
+    def forward(self, features: Tensor) -> Tensor:
+        seen: Tensor = self.mix(self.around(features).relu())
+        return features + seen
+
+
 class OverviewEncoder(nn.Module, EncoderMixin):  # type: ignore[misc]
-    """Four halvings of two convolutions each."""
+    """Four halvings of two convolutions each, then more context where it is cheap."""
 
     def __init__(self, depth: int, output_stride: int) -> None:
         super().__init__()
@@ -55,13 +70,14 @@ class OverviewEncoder(nn.Module, EncoderMixin):  # type: ignore[misc]
             nn.Sequential(_convolution(before, after, halve=True), _convolution(after, after))
             for before, after in zip(inputs, ENCODER_CHANNELS, strict=True)
         )
+        self.context = nn.Sequential(*(Context(ENCODER_CHANNELS[-1], d) for d in CONTEXT_DILATIONS))
 
     def forward(self, rgb: Tensor) -> list[Tensor]:
         """The feature maps at full size and after each halving."""
         features = [self.colour(rgb)]
         for stage in self.stages:
             features.append(stage(features[-1]))
-        return features
+        return [*features[:-1], self.context(features[-1])]
 
 
 def build_unet() -> nn.Module:

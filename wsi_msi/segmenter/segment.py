@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 # The rim of a window that only gives context. A multiple of the network's stride of 16, so that
 # neighbouring windows see a pixel on the same grid and agree about it.
 MARGIN_PX = 48
-# Within this square of the half-size map around sure ink, marker's log odds get a bonus.
-_NEAR_INK = np.ones((5, 5), np.uint8)
-_SURE_INK_LOG_ODDS, _NEAR_INK_BONUS = 2, 1.5
+_DOUBT_LOG_ODDS = 2  # within this of even, a pixel may be ink or not
+_WIDE_STROKE = np.ones((11, 11), np.uint8)  # in the half-size map: 0.18 mm at 8 µm/px
+_SURE_SHARE_IF_THIN = 0.05
 
 
 class Region(IntEnum):
@@ -122,16 +122,27 @@ def _is_flat(view: NDArray[np.uint8]) -> bool:
 
 def _best_regions(logits: NDArray[np.float32], window_px: int) -> NDArray[np.uint8]:
     """The Region of the highest logit, after the half-size maps are enlarged as in training."""
-    planes = (logits[Region.BACKGROUND], logits[Region.TISSUE], _marker_with_its_rim(logits))
+    planes = (logits[Region.BACKGROUND], logits[Region.TISSUE], _marker_around_sure_ink(logits))
     background, tissue, marker = (cv2.resize(plane, (window_px, window_px)) for plane in planes)
     regions = np.asarray(tissue > background, np.uint8)
     regions[marker > np.maximum(background, tissue)] = Region.MARKER
     return regions
 
 
-def _marker_with_its_rim(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Marker's logits, raised beside sure ink: a doubtful pixel there is the stroke's soft edge."""
+def _marker_around_sure_ink(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Marker's logits, raised in each patch of possible ink that is sure somewhere.
+
+    A stroke is plain on the glass and doubtful where it crosses tissue. Dark tissue is doubtful
+    throughout, but for specks in thin strips of it, so a thin patch must be sure more widely.
+    """
     background, tissue, marker = logits
-    sure = marker - np.maximum(background, tissue) > _SURE_INK_LOG_ODDS
-    near_ink = cv2.dilate(sure.view(np.uint8), _NEAR_INK)
-    return np.asarray(marker + np.float32(_NEAR_INK_BONUS) * near_ink, np.float32)
+    rival = np.maximum(background, tissue)
+    possible, sure = marker > rival - _DOUBT_LOG_ODDS, marker > rival + _DOUBT_LOG_ODDS
+    count, patches = cv2.connectedComponents(possible.view(np.uint8))
+    inner = cv2.erode(possible.view(np.uint8), _WIDE_STROKE).view(bool)
+    area, sure_area, inner_area = (
+        np.bincount(patches[part], minlength=count) for part in (possible, sure, inner)
+    )
+    is_ink = sure_area > np.where(inner_area, 0, _SURE_SHARE_IF_THIN * area)
+    unfounded = possible & ~is_ink[patches]
+    return np.asarray(np.where(unfounded, rival - 1, marker + _DOUBT_LOG_ODDS), np.float32)

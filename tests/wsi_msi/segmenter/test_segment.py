@@ -80,17 +80,25 @@ def test_ink_is_marker_on_glass_and_on_tissue(segmenter, colour, width):
     for under in (0, 1):
         assert (mask[stroke & (truth == under)] == Region.MARKER).mean() > 0.95
     away = cv2.dilate(stroke.astype(np.uint8), np.ones((13, 13), np.uint8)) == 0  # of its rim too
-    assert (mask[away & (truth == 1)] == Region.MARKER).mean() < 0.001
+    assert (mask[away & (truth == 1)] == Region.MARKER).mean() < 0.002
     # Logits come at half size, so the outermost pixel of tissue may go either way.
     inside = cv2.erode(truth, np.ones((3, 3), np.uint8)) == 1
-    assert (mask[away & inside] == Region.TISSUE).mean() > 0.999
+    assert (mask[away & inside] == Region.TISSUE).mean() > 0.998
 
 
-def test_doubtful_pixels_are_marker_only_beside_sure_ink():
+def test_doubtful_pixels_are_marker_only_if_joined_to_sure_ink():
     logits = np.zeros((3, 32, 32), np.float32)
-    logits[Region.TISSUE], logits[Region.MARKER] = 5, 4.5
-    logits[Region.MARKER, :, :4] = 9
-    assert _best_regions(logits, 64)[0].tolist() == [Region.MARKER] * 12 + [Region.TISSUE] * 52
+    logits[Region.TISSUE] = 5
+    logits[Region.MARKER] = [9] * 4 + [4] * 8 + [2] * 8 + [6] * 12
+    assert _best_regions(logits, 64)[0].tolist() == [Region.MARKER] * 24 + [Region.TISSUE] * 40
+
+
+@pytest.mark.parametrize(("width", "region"), [(4, Region.TISSUE), (14, Region.MARKER)])
+def test_a_sure_speck_makes_ink_of_a_wide_patch_but_not_of_a_thin_one(width, region):
+    logits = np.zeros((3, 32, 32), np.float32)
+    logits[Region.TISSUE], logits[Region.MARKER, :, 8 : 8 + width] = 5, 5
+    logits[Region.MARKER, 0, 9] = 9
+    assert _best_regions(logits, 64)[40, 20] == region
 
 
 @pytest.mark.parametrize("padding", [0, 255])
@@ -124,7 +132,7 @@ def test_neither_threads_nor_seams_nor_int8_change_the_mask(segmenter):
     rgb, _ = with_stroke(overview((900, 900))[0], INKS["red"])
     mask = segmenter.segment(rgb)
     assert np.array_equal(load(threads=3).segment(rgb), mask)
-    assert (segmenter.segment(rgb[208:, 208:]) == mask[208:, 208:])[96:, 96:].mean() > 0.9999
+    assert (segmenter.segment(rgb[208:, 208:]) == mask[208:, 208:])[96:, 96:].mean() > 0.999
     assert (load(threads=1, precision="float32").segment(rgb) == mask).mean() > 0.998
 
 

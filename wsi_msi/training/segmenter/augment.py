@@ -150,7 +150,7 @@ class CropMaker:
             stamp = self._stamps[rng.integers(len(self._stamps))]
             ink.stamp_ink(scene, stamp, colour if rng.random() < 0.65 else None, rng)
         else:
-            width_px = log_uniform(3, 30, rng) if rng.random() < 0.6 else log_uniform(25, 150, rng)
+            width_px = log_uniform(3, 30, rng) if rng.random() < 0.45 else log_uniform(25, 150, rng)
             ink.lay_ink(scene, ink.draw_stroke(scene.mask.shape, width_px, rng), colour, rng)
 
 

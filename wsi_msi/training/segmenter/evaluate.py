@@ -29,6 +29,7 @@ Segment = Callable[[Pixels], Pixels]
 
 COLOURS = ("black", "blue", "green", "red")
 _INKED_SQUARE_PX = 320
+_STROKES_OF_EACH_KIND = 4  # a few wide, faint strokes would otherwise decide a pooled figure
 
 
 class Figures(Record):
@@ -67,7 +68,7 @@ def evaluate(segment: Segment, examples: Sequence[Example], progress: Progress =
             _real_ink(tally, example, predicted)
         elif (example.mask == Region.TISSUE).any():
             _faded_area(tally, segment, example, predicted)
-            for colour in COLOURS:
+            for colour in COLOURS * _STROKES_OF_EACH_KIND:
                 _added_ink(tally, segment, example, colour, None, rng)
                 if stamps:
                     _added_ink(

@@ -23,6 +23,7 @@ from wsi_msi.training.segmenter.images import Pixels, Scene, clouds, tint, to_rg
 from wsi_msi.training.segmenter.settings import SegmenterSettings
 
 LEAST_INT8_AGREEMENT = 0.99
+_FLOAT_LAYERS = ("colour", "stages.0.0", "blocks.0/conv1", "segmentation_head")
 _CALIBRATION_WINDOWS = 24
 _AGREEMENT_WINDOWS = 24
 
@@ -46,7 +47,8 @@ def export_segmenter(
         calibration=[_as_batch(window()) for _ in range(_CALIBRATION_WINDOWS * settings.int8)],
         # Faint tissue is a few grey levels from glass, which 8 bits hold only once stretched.
         # The first and last convolutions decide close calls, and cost little.
-        keep_float=[".*/colour/.*", ".*/stages.0.0/.*", ".*/segmentation_head/.*"],
+        # In int8, the decoder's first would alone change over 1% of the pixels.
+        keep_float=[f".*/{name}/.*" for name in _FLOAT_LAYERS],
         fast_paths=("int8",),
     )
     if not settings.int8:
