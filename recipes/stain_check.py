@@ -185,6 +185,19 @@ def print_simulated_errors(judged: Sequence[tuple[Overview, StainModel]]) -> Non
         print(f"simulated {stain}: {np.mean(wrong):.1%} of {len(wrong)} wrong")
 
 
+def print_doubts(judged: Sequence[tuple[Overview, StainModel]]) -> None:
+    """Of what passes, how much does so only by the benefit of the doubt."""
+    doubts = defaultdict(list)
+    for overview, model in judged:
+        kind = kind_of(overview.path)
+        real = [(f"{kind}, {version}", features) for version, features in overview.versions.items()]
+        for name, features in [*real, *overview.variants]:
+            if features is not None and model.is_he(features):
+                doubts[name].append(not model.is_he(features, margin=np.log(REFUSAL_COST)))
+    for name, doubted in sorted(doubts.items()):
+        print(f"passed in doubt, {name}: {sum(doubted)} of {len(doubted)}")
+
+
 def is_wrong(model: StainModel, features: Floats, stain: str) -> bool:
     return model.is_he(features) != (stain == HE)
 
@@ -198,6 +211,7 @@ def measure(overviews: Sequence[Overview]) -> None:
     judged = [(each, models[each.case_number % FOLDS]) for each in overviews]
     print_errors(judged)
     print_simulated_errors(judged)
+    print_doubts(judged)
     print("Other labs' H&E, by a model fitted to the Pathology Atlas alone:")
     atlas = ("no-pen", "not-he")
     model = fit([each for each in overviews if each.path.parent.name in atlas])

@@ -107,8 +107,8 @@ class Examiner:
             sample = Sample(dropped=sample.dropped)
             unscored = stain.doubtful or refusal.code not in (Cause.NOT_HE, Cause.BLANK)
         else:
-            unscored = lost_share > MOST_LOST_UNREMARKED
-            notes += self._remarks(slide, usable_mm2, lost_share, faded=stain.faded)
+            unscored = stain.doubtful or lost_share > MOST_LOST_UNREMARKED
+            notes += self._remarks(slide, usable_mm2, lost_share, stain.reason)
         scanned = slide.header.scanned or Level0Box(0, 0, *slide.size)
         result = SlideResult(
             status="not_assessable" if refusal else "scored",
@@ -162,13 +162,13 @@ class Examiner:
         )
 
     def _remarks(
-        self, slide: Slide, usable_mm2: float, lost_share: float, *, faded: bool
+        self, slide: Slide, usable_mm2: float, lost_share: float, of_stain: str
     ) -> list[str]:
         remarks = []
         if usable_mm2 < self.rules.scant_mm2 and not slide.header.ready_tiles:
             remarks.append(f"scant tissue ({usable_mm2:.2f} mm²)")
-        if faded:
-            remarks.append("the stain is faded")
+        if of_stain:
+            remarks.append(of_stain)
         if lost_share > MOST_LOST_UNREMARKED:
             remarks.append(f"{lost_share:.0%} of the tissue is inked, blurred or unreadable")
         return remarks

@@ -49,7 +49,7 @@ class SlideResult(Record):
     dropped: dict[str, int] = Field(default_factory=dict)
     """The rest of the grid, by reason."""
     tissue_unscored: bool = False
-    """H&E tissue is here that no score speaks for, so its case cannot be called low risk."""
+    """Tissue is here that no score surely speaks for, so its case cannot be called low risk."""
     traits: dict[str, float] = Field(default_factory=dict)
     size: tuple[int, int] | None = None
     """Width and height in level-0 pixels."""

@@ -17,6 +17,7 @@ _IMAGE_SAMPLES, _TISSUE_SAMPLES = 15_000, 4_000
 _LEAST_TISSUE_PIXELS = 30
 _USUAL_GLASS = 245.0
 _SURE_BELOW_LOG_ODDS = -3.0  # twenty to one
+_EVEN_LOG_ODDS = math.log(4)  # the model gives H&E this much of the benefit of the doubt
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class StainJudgement:
     reason: str
     dark_field: bool = False
     doubtful: bool = False
-    """It is refused, but may be an unusual H&E, so its case cannot be called low risk."""
+    """The verdict may be wrong, so its case cannot be called low risk."""
 
 
 def judge_stain(
@@ -51,9 +52,10 @@ def judge_stain(
         verdict = "probably not H&E" if doubtful else "not H&E"
         evidence = "its colours are those of IHC, a special stain or a greyscale scan"
         return _not_he(f"{verdict}: {evidence}", doubtful=doubtful)
-    if np.percentile(density[:, 1], 75) < FADED_BELOW_DENSITY:
-        return StainJudgement(is_he=True, faded=True, reason="the stain is faded")
-    return StainJudgement(is_he=True, faded=False, reason="")
+    faded = bool(np.percentile(density[:, 1], 75) < FADED_BELOW_DENSITY)
+    doubtful = not model.is_he(features, margin=_EVEN_LOG_ODDS)
+    remarks = ["the stain is faded"] * faded + ["the stain may not be H&E"] * doubtful
+    return StainJudgement(is_he=True, faded=faded, reason="; ".join(remarks), doubtful=doubtful)
 
 
 def tissue_density(rgb: Rgb, mask: NDArray[np.uint8]) -> Floats:

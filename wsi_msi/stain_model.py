@@ -52,9 +52,9 @@ class StainModel(Record):
     output_weights: list[float]
     output_bias: float
 
-    def is_he(self, features: Floats) -> bool:
+    def is_he(self, features: Floats, margin: float = 0) -> bool:
         """Plain eosin passes whatever the network says, since it has seen few labs' H&E."""
-        return _is_plainly_eosin(features) or self.log_odds(features) >= 0
+        return _is_plainly_eosin(features) or self.log_odds(features) >= margin
 
     def log_odds(self, features: Floats) -> float:
         """The network's own view: above zero for H&E."""

@@ -258,3 +258,12 @@ def test_tiles_in_folders_below_are_not_passed_over(score, tmp_path):
         Image.fromarray(tile).save(tmp_path / "tiles" / folder / "tile.png")
     with pytest.raises(InputError, match="more holds pictures"):
         score(tmp_path / "tiles")
+
+
+def test_a_stain_that_barely_passes_is_scored_but_clears_nobody(score, tmp_path, monkeypatch):
+    monkeypatch.setattr("wsi_msi.stain_model._is_plainly_eosin", lambda _: False)
+    for log_odds, doubtful in ((0.5, True), (3, False)):
+        monkeypatch.setattr(StainModel, "log_odds", lambda *_, odds=log_odds: odds)
+        result, _ = score(slide_file(tmp_path / f"{log_odds}.svs"))
+        assert (result.status, result.tissue_unscored) == ("scored", doubtful)
+        assert ("may not be H&E" in result.reason) == doubtful
