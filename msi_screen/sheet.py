@@ -195,8 +195,8 @@ class _Sheet:
     def _idle_rows(self, rows: list[Row]) -> Iterator[Row]:
         """Those with no slide, and no reads or result but what the slides' rows have too."""
         bare = [r for r in rows if is_missing(r[self._file_column]) and is_missing(r["tiles"])]
+        others = [row for row in rows if row not in bare]
         for row in bare:
-            others = [other for other in rows if other not in bare]
             if all(
                 is_missing(row[column]) or any(other[column] == row[column] for other in others)
                 for column in (*_READS, "outside_result")

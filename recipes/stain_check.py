@@ -27,7 +27,7 @@ from msi_core.bundle import open_bundle
 from msi_core.runtime import Compute
 from wsi_msi.segmenter.segment import Region, Segmenter
 from wsi_msi.stain_check import tissue_density
-from wsi_msi.stain_model import Floats, StainModel, colour_features
+from wsi_msi.stain_model import REFUSAL_COST, Floats, StainModel, colour_features
 from wsi_msi.training.segmenter.images import Pixels, faded
 
 HE, IHC, OTHER, MAGENTA = "H&E", "IHC", "other stains", "magenta stains"
@@ -42,8 +42,6 @@ VARIANTS = {HE: 50, IHC: 90, OTHER: 60}
 RESTAININGS = dict.fromkeys(restaining.STAINS, 2) | {HE: 10}
 RESTAININGS |= dict.fromkeys(["negative IHC", "DAB IHC", "red IHC", "PIN-4"], 4)
 PARTS, PART_PX, PART_SAMPLES = 8, 60, 500
-# Refusing an H&E counts this many times as much as passing another stain.
-REFUSAL_COST = 4
 FOLDS = 5
 
 

@@ -20,6 +20,8 @@ Floats = NDArray[np.floating]
 
 WEIGHTS_FILE = Path(__file__).with_suffix(".json")
 """Written by `recipes/stain_check.py`."""
+REFUSAL_COST = 4
+"""In the fit, refusing an H&E counts this many times as much as passing another stain."""
 
 # Fat and lumina, whose colour is noise, are under both this depth and this share of a deep pixel's.
 _UNSTAINED_DEPTH, _UNSTAINED_SHARE = 0.2, 0.3

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from msi_core.errors import InputError
 from msi_screen.cli.app import Config, OutFolder, Precision, Scheduler, Workers, app
 from msi_screen.cli.statuses import SOME_INPUT_FAILED
 from msi_screen.cli.terminal import console, print_table, progress_bars
+
+if TYPE_CHECKING:
+    from msi_screen.settings import ConfirmSettings
 
 
 class Encoding(StrEnum):
@@ -33,6 +36,27 @@ ReadsEncoding = Annotated[
     Encoding | None,
     typer.Option("--encoding", help="mimsi reproduces MiMSI 0.4.1, faults included."),
 ]
+
+
+def confirm_settings(
+    config: Config,
+    encoding: ReadsEncoding,
+    precision: Precision,
+    workers: Workers,
+    scheduler: Scheduler = None,
+) -> ConfirmSettings:
+    """The settings file, overruled by the options that `confirm` and the studies of reads share."""
+    from msi_core.settings import load_settings
+    from msi_screen.settings import ConfirmSettings
+
+    return load_settings(
+        ConfirmSettings,
+        config,
+        encoding=encoding and encoding.value,
+        precision=precision and precision.value,
+        workers=workers,
+        scheduler=scheduler,
+    )
 
 
 @app.command()
@@ -60,18 +84,9 @@ def confirm(
     config: Config = None,
 ) -> None:
     """Call MSI-H or MSS from tumour and normal reads."""
-    from msi_core.settings import load_settings
     from msi_screen import confirmation
-    from msi_screen.settings import ConfirmSettings
 
-    settings = load_settings(
-        ConfirmSettings,
-        config,
-        encoding=encoding and encoding.value,
-        precision=precision and precision.value,
-        workers=workers,
-        scheduler=scheduler,
-    )
+    settings = confirm_settings(config, encoding, precision, workers, scheduler)
     if tumor and not sheet:
         if scheduler:
             raise InputError("one pair is called on this machine; --scheduler is for a sheet")

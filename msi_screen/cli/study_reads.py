@@ -7,7 +7,13 @@ import typer
 
 from msi_core.errors import InputError
 from msi_screen.cli.app import Config, Cores, OutFolder, Precision, study_app
-from msi_screen.cli.confirm import LOCI_OPTION, ReadsEncoding, ReadsModel, Reference
+from msi_screen.cli.confirm import (
+    LOCI_OPTION,
+    ReadsEncoding,
+    ReadsModel,
+    Reference,
+    confirm_settings,
+)
 from msi_screen.cli.terminal import console, errors, print_table, progress_bars
 
 _HELP = {
@@ -57,18 +63,11 @@ def study_reads(
 ) -> None:
     from msi_core.settings import load_settings
     from msi_screen.read_cohorts import read_pairs
-    from msi_screen.settings import ConfirmSettings
     from ngs_msi.caller import Caller
     from ngs_msi.studies.run import OwnCases, Simulated, run_study
     from ngs_msi.weights import find_model
 
-    settings = load_settings(
-        ConfirmSettings,
-        config,
-        encoding=encoding and encoding.value,
-        precision=precision and precision.value,
-        workers=workers,
-    )
+    settings = confirm_settings(config, encoding, precision, workers)
     wishes = {"cases": cases, "loci": panel_loci, "depth": depth, "purities": purity, "seed": seed}
     source: Simulated | OwnCases
     if sheet is None and loci is None:
