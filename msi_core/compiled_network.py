@@ -1,13 +1,15 @@
 """The CPU path: a bundle's ONNX graph, compiled by OpenVINO."""
 
 import queue
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from msi_core import telemetry
+from msi_core import compile_cache, telemetry
 from msi_core.bundle import FastPath, NetworkFiles, NetworkSpec
+from msi_core.fingerprint import digest
 
 telemetry.switch_off()
 import openvino  # noqa: E402
@@ -35,11 +37,12 @@ class CompiledNetwork:
         spec: NetworkSpec,
         path: FastPath | Literal["float32"],
         threads: int,
+        checksum: str | None = None,
     ) -> None:
+        """With a `checksum` that stands for these files, the compiled form is cached."""
         self.numeric_path: str = path
         self.batch_size = spec.cpu_batch
-        graph = _CORE.read_model(files.int8_graph if path == "int8" else files.float_graph)
-        graph.reshape([spec.cpu_batch, *spec.input_shape])
+        graph = files.int8_graph if path == "int8" else files.float_graph
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if path == "bfloat16" else "f32",
             "NUM_STREAMS": threads,
@@ -48,7 +51,7 @@ class CompiledNetwork:
             # Pinned, every worker process would take the same first cores.
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = _CORE.compile_model(graph, "CPU", options)
+        compiled = _compile(graph, [spec.cpu_batch, *spec.input_shape], options, checksum)
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(threads):
             self._idle.put(compiled.create_infer_request())
@@ -67,3 +70,20 @@ class CompiledNetwork:
             return np.concatenate(outputs)
         finally:
             self._idle.put(request)
+
+
+def _compile(graph: Path, shape: list[int], options: dict[str, Any], checksum: str | None) -> Any:
+    # The nodes of a cluster share a cache, but not always a kind of CPU.
+    cpu = [
+        _CORE.get_property("CPU", "FULL_DEVICE_NAME"),
+        np.show_config("dicts")["SIMD Extensions"],
+    ]
+    key = digest(checksum, graph.name, options, cpu, openvino.get_version())
+    if checksum and (kept := compile_cache.recall(key)):
+        return _CORE.import_model(kept, "CPU", options)
+    model = _CORE.read_model(graph)
+    model.reshape(shape)
+    compiled = _CORE.compile_model(model, "CPU", options)
+    if checksum:
+        compile_cache.keep(key, compiled.export_model().getvalue())
+    return compiled

@@ -16,5 +16,5 @@ VERSION = "0.1.0"
 
 
 def cache_folder() -> Path:
-    """The user's cache for fetched models. `MSI_SCREEN_CACHE` moves it."""
+    """The user's cache for fetched and compiled models. `MSI_SCREEN_CACHE` moves it."""
     return Path(os.environ.get("MSI_SCREEN_CACHE") or platformdirs.user_cache_dir("msi-screen"))

@@ -58,7 +58,7 @@ def load_network(
     """
     files = NetworkFiles.of(bundle.folder, name)
     spec = bundle.manifest.networks[name]
-    for network in _candidates(files, spec, compute, build):
+    for network in _candidates(files, spec, bundle.weights_checksum, compute, build):
         if probe_error(network, files) <= spec.probe_tolerance:
             return network
     raise InputError(f"{bundle.folder} gives wrong answers to its self-check on this machine")
@@ -88,7 +88,11 @@ def count_gpus(device: Device) -> int:
 
 
 def _candidates(
-    files: NetworkFiles, spec: NetworkSpec, compute: Compute, build: Callable[[], nn.Module]
+    files: NetworkFiles,
+    spec: NetworkSpec,
+    checksum: str,
+    compute: Compute,
+    build: Callable[[], nn.Module],
 ) -> Iterator[Network]:
     fast = compute.precision == "auto"
     if count_gpus(compute.device):
@@ -102,5 +106,5 @@ def _candidates(
     from msi_core.compiled_network import CompiledNetwork, cpu_supports
 
     for path in filter(cpu_supports, spec.fast_paths if fast else ()):
-        yield CompiledNetwork(files, spec, path, compute.threads)
-    yield CompiledNetwork(files, spec, "float32", compute.threads)
+        yield CompiledNetwork(files, spec, path, compute.threads, checksum)
+    yield CompiledNetwork(files, spec, "float32", compute.threads, checksum)

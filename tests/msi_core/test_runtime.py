@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 
+from msi_core import compile_cache
 from msi_core.bundle import NetworkFiles, open_bundle, seal_bundle
 from msi_core.errors import InputError
 from msi_core.records import Record
@@ -125,3 +127,41 @@ print("no deadlock")
 def test_two_networks_may_start_at_once():
     command = [sys.executable, "-c", FIRST_LOOK_FROM_TWO_THREADS]
     assert subprocess.check_output(command, timeout=60, text=True) == "no deadlock\n"
+
+
+@pytest.fixture
+def compiled_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MSI_SCREEN_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "compiled"
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_a_cached_network_gives_the_very_same_answers(folder, compiled_cache, precision):
+    bundle, compute = open_bundle(folder), Compute(device="cpu", precision=precision)
+    fresh = load_network(bundle, compute, build)(ITEMS)
+    for graph in folder.glob("*.onnx"):
+        graph.unlink()  # so only the cache can answer
+    np.testing.assert_array_equal(load_network(bundle, compute, build)(ITEMS), fresh)
+
+
+def test_a_damaged_cache_entry_is_compiled_again(folder, compiled_cache):
+    fresh = load_network(open_bundle(folder), CPU, build)(ITEMS)
+    (entry,) = compiled_cache.iterdir()
+    damaged = entry.read_bytes()[:-100]
+    entry.write_bytes(damaged)
+    np.testing.assert_array_equal(load_network(open_bundle(folder), CPU, build)(ITEMS), fresh)
+    assert len(entry.read_bytes()) > len(damaged)
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(exported, folder, compiled_cache):
+    compiled_cache.parent.write_text("a file, not a folder")
+    network = load_network(open_bundle(folder), Compute(device="cpu", precision="float32"), build)
+    np.testing.assert_allclose(network(ITEMS), exported[1], atol=1e-4)
+
+
+def test_the_cache_drops_its_oldest_entries(compiled_cache, monkeypatch):
+    monkeypatch.setattr(compile_cache, "MOST_BYTES", 2500)
+    for age, key in enumerate("abc"):
+        compile_cache.keep(key, key.encode() * 1000)
+        os.utime(compiled_cache / key, (age, age))
+    assert [compile_cache.recall(key) for key in "abc"] == [None, b"b" * 1000, b"c" * 1000]
