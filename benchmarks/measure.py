@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,13 +37,12 @@ def measure(
         started = time.perf_counter()
         process = psutil.Popen([str(w) for w in command], cwd=cwd, env=env, stdout=log, stderr=log)
         peak_bytes = 0
-        while True:
-            with suppress(subprocess.TimeoutExpired):
-                process.communicate(timeout=0.3)
-                break
-            with suppress(psutil.Error):
-                tree = [process, *process.children(recursive=True)]
-                peak_bytes = max(peak_bytes, sum(p.memory_full_info().pss for p in tree))
+        with ThreadPoolExecutor(1) as beside:  # a wait with a timeout would notice the end late
+            ending = beside.submit(process.communicate)
+            while not wait([ending], timeout=0.3).done:
+                with suppress(psutil.Error):
+                    tree = [process, *process.children(recursive=True)]
+                    peak_bytes = max(peak_bytes, sum(p.memory_full_info().pss for p in tree))
         seconds = time.perf_counter() - started
         if process.returncode:
             log.seek(0)

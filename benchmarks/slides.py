@@ -9,9 +9,10 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -124,22 +125,26 @@ def network_rate(folder: Path, device: Device = "cpu", batches: int = 400) -> fl
     return tiles / (time.perf_counter() - started)
 
 
-def median_of(runs: int, work: Callable[[], tuple[Measurement, int]]) -> tuple[Measurement, int]:
-    return sorted((work() for _ in range(runs)), key=lambda run: run[0].seconds)[runs // 2]
+def median_of(runs: Sequence[tuple[Measurement, int]]) -> tuple[Measurement, int]:
+    return sorted(runs, key=lambda run: run[0].seconds)[len(runs) // 2]
 
 
 def beside_wsinfer(work: str, slides: Path, overlap: float, runs: int = 1) -> None:
     """WSInfer keeps fewer tiles at a tissue's edge. With `overlap` it scores about as many."""
     bundle = resnet_bundle(shared=True)
-    mine, tiles = median_of(runs, partial(ours, slides, "--model", bundle))
-    theirs, their_tiles = median_of(runs, partial(wsinfer, slides, overlap))
+    # In turns, so that a machine whose speed drifts slows both alike.
+    turns = [(ours(slides, "--model", bundle), wsinfer(slides, overlap)) for _ in range(runs)]
+    (mine, tiles), (theirs, their_tiles) = map(median_of, zip(*turns, strict=True))
     report(f"{work}, {tiles:,} tiles", mine, f"WSInfer, {their_tiles:,} tiles", theirs)
     rate, limit = tiles / mine.seconds, network_rate(bundle)
     print(f"  {rate:.0f} tiles/s: {rate / limit:.0%} of the compiled network's {limit:.0f} alone")
 
 
 def biopsy() -> None:
-    beside_wsinfer("One 40x biopsy", linked("biopsy", [BIOPSY]), overlap=0.13, runs=3)
+    beside_wsinfer("One 40x biopsy", linked("biopsy", [BIOPSY]), overlap=0.13, runs=5)
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, MSI_SCREEN_CACHE=cache):
+        first, _ = ours(BIOPSY, "--model", resnet_bundle(shared=True))
+    print(f"  On a model's first use, when it is compiled: {first}")
 
 
 def batch() -> None:
