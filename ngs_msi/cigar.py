@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 MATCH, INSERTION, DELETION, SKIP, SOFT_CLIP, HARD_CLIP, PADDING, EQUAL, DIFFERENT = range(9)
 ANCHOR_BP = 5  # aligned bases beyond each end of a repeat before its length is believed
+NEARBY_BP = 20  # beyond each anchor, where clips show how often a library has them anyway
 _GAP_SLACK_BP = 2  # aligners place a repeat's gap up to this far outside the listed bounds
 
 _LETTERS = "MIDNSHP=X"
@@ -18,14 +19,30 @@ class Window(NamedTuple):
 
     operations: bytes  # the network's first channel: a BAM operation number for each column
     gained_bp: int | None  # repeat length less the reference's; None if a flank is too short
+    clips_nearby: int
 
 
 @lru_cache(maxsize=1 << 16)
 def read_window(cigar: str, lead_bp: int, locus_bp: int, like_mimsi: bool) -> Window:
     """The window of a spanning read whose alignment begins `lead_bp` ahead of the locus."""
     operations = _parse(cigar)
-    columns = _sliding_columns if like_mimsi else _anchored_columns
-    return Window(columns(operations, lead_bp, locus_bp), _gained_bp(operations, lead_bp, locus_bp))
+    gained_bp, aligned_bp = _gaps_in_repeat(operations, lead_bp, locus_bp)
+    flanks_bp = lead_bp, aligned_bp - lead_bp - locus_bp
+    clips_nearby = sum(
+        is_clipped and ANCHOR_BP <= flank_bp < ANCHOR_BP + NEARBY_BP
+        for is_clipped, flank_bp in zip(clipped_ends(cigar), flanks_bp, strict=True)
+    )
+    if like_mimsi:
+        columns = _sliding_columns(operations, lead_bp, locus_bp)
+    else:
+        columns = _left_aligned_columns(gained_bp, locus_bp)
+    return Window(columns, gained_bp if min(flanks_bp) >= ANCHOR_BP else None, clips_nearby)
+
+
+@lru_cache(maxsize=1 << 14)
+def clipped_ends(cigar: str) -> tuple[bool, bool]:
+    """Whether the read is clipped, soft or hard, on the left and on the right."""
+    return cigar.lstrip("0123456789").startswith(("S", "H")), cigar.endswith(("S", "H"))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -57,30 +74,30 @@ def _sliding_columns(operations: list[tuple[int, int]], lead_bp: int, locus_bp: 
     return columns
 
 
-def _anchored_columns(operations: list[tuple[int, int]], lead_bp: int, locus_bp: int) -> bytes:
-    """MiMSI's window as it would be without anything ahead of the locus to push it."""
-    kept = []
-    reference = 0
-    for operation, length in operations:
-        if operation in (*_MATCHES, DELETION, SKIP):
-            kept.append((MATCH if operation in _MATCHES else operation, length))
-            reference += length
-        elif operation == INSERTION and reference >= lead_bp:
-            kept.append((operation, length))
-    return _sliding_columns(kept, lead_bp, locus_bp)
+def _left_aligned_columns(gained_bp: int | None, locus_bp: int) -> bytes:
+    """One gap at the repeat's start, where BWA puts it and the network has learnt to expect it.
+
+    Anywhere else in a repeat it would spell the same bases, so its place is the aligner's whim.
+    """
+    if gained_bp is None:
+        return bytes([SKIP]) * locus_bp
+    gap = bytes([INSERTION if gained_bp > 0 else DELETION]) * min(abs(gained_bp), locus_bp)
+    return gap.ljust(locus_bp, bytes([MATCH]))
 
 
-def _gained_bp(operations: list[tuple[int, int]], lead_bp: int, locus_bp: int) -> int | None:
+def _gaps_in_repeat(
+    operations: list[tuple[int, int]], lead_bp: int, locus_bp: int
+) -> tuple[int | None, int]:
+    """The bases that the repeat gains (None if it is spliced), and the reference bases aligned."""
     first, last = lead_bp - _GAP_SLACK_BP, lead_bp + locus_bp + _GAP_SLACK_BP
     gained = reference = 0
+    is_spliced = False
     for operation, length in operations:
         if operation == INSERTION and first <= reference <= last:
             gained += length
         elif operation in (DELETION, SKIP) and reference < last and reference + length > first:
-            if operation == SKIP:
-                return None
+            is_spliced |= operation == SKIP
             gained -= length
         if operation in (*_MATCHES, DELETION, SKIP):
             reference += length
-    is_anchored = lead_bp >= ANCHOR_BP and reference >= lead_bp + locus_bp + ANCHOR_BP
-    return gained if is_anchored else None
+    return None if is_spliced else gained, reference

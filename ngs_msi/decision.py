@@ -15,6 +15,8 @@ from ngs_msi.shortening import CLONAL_SHARE
 
 _MIN_LOCI_FOR_DIRECTION = 10
 _MAX_LENGTHENED_SHARE = 0.4
+_MIN_WIDESPREAD_LOCI = 3
+_MAX_DUPLICATE_SHARE = 0.15  # of the changed reads; chance alone gives a few percent
 _IHC = "confirm by MMR IHC"
 _DETECTION_LIMIT = (
     "MSI can be missed in under about 5% of the cells, or 15% with few loci and little depth."
@@ -121,6 +123,12 @@ def _doubt_of_normal(test: LengthTest, settings: ReadSettings) -> str | None:
 def _doubt_of_mss(
     test: LengthTest, tumor_percent: float | None, settings: ReadSettings
 ) -> str | None:
+    for sample, loci in (("tumour", test.clipped_loci), ("normal", test.clipped_loci_if_swapped)):
+        if _is_widespread(loci, test, settings):
+            return (
+                f"at {loci} loci the {sample} alone has reads clipped inside the repeat, which "
+                "can hide deletions: align both samples alike, with gaps in place of clips"
+            )
     if test.shortening_z > settings.max_shortening_z:
         return (
             "over many loci the tumour has more shortened repeats than stutter explains, as with "
@@ -149,13 +157,24 @@ def _doubt_of_msi(
             "the changed homopolymers are as often longer as shorter, which points to another "
             "person's DNA in the tumour sample"
         )
-    if lengths == "unstable" and len(test.loci) >= settings.min_loci:
-        return None  # that test allows for stutter, and counts a clonal locus once
+    is_unstable = lengths == "unstable" and len(test.loci) >= settings.min_loci
+    if is_unstable and _is_widespread(test.separate_peaks, test, settings):
+        return None
+    if test.duplicate_share > _MAX_DUPLICATE_SHARE:
+        return (
+            "many of the tumour's changed reads are unmarked duplicates, which look the same: "
+            "mark them (samtools markdup) and call again"
+        )
     if test.stutter.cautious_ratio > settings.max_tumor_stutter_ratio:
         return "the tumour has more PCR stutter than the normal, which looks the same"
-    if without_clonal_loci != "MSI-H":
+    if not is_unstable and without_clonal_loci != "MSI-H":  # the test counts a clonal locus once
         return "only from a few clonal changes, which stable tumours have too"
     return None
+
+
+def _is_widespread(loci: int, test: LengthTest, settings: ReadSettings) -> bool:
+    """Whether so many loci are more than a stable tumour changes."""
+    return loci >= max(_MIN_WIDESPREAD_LOCI, settings.stable_below_percent * len(test.loci) / 100)
 
 
 def _lengthens_homopolymers(test: LengthTest) -> bool:

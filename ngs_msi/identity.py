@@ -7,7 +7,7 @@ from ngs_msi.length_test import LengthTest
 from ngs_msi.pairing import PairReads
 from ngs_msi.stutter import Lengths, germline_alleles
 
-_SAME_READS_SHARE = 0.98
+_SAME_READS_SHARE, _MIN_RARE_READS = 0.98, 20
 _MIN_SNPS = 3  # alleles private to each sample, before the two are taken for two people
 _CONFIRMING_SNPS = 8
 _MIN_FAINT_SNPS = 4
@@ -22,8 +22,8 @@ def check_identity(pair: PairReads, test: LengthTest) -> NotAssessable | None:
 
 
 def _same_reads(pair: PairReads) -> NotAssessable | None:
-    is_copy = pair.reads_in_both > _SAME_READS_SHARE * pair.reads_compared
-    if not is_copy:
+    compared = pair.rare_reads.total()
+    if compared < _MIN_RARE_READS or pair.rare_reads[True] <= _SAME_READS_SHARE * compared:
         return None
     return NotAssessable("same_reads", f"Tumour and normal hold the same reads. {_ADVICE}.")
 

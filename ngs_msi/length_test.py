@@ -12,8 +12,11 @@ from typing import NamedTuple
 
 from scipy.special import chdtrc
 
+from ngs_msi.artefacts import duplicate_share, has_separate_peak
+from ngs_msi.clipping import count_clipped_loci
 from ngs_msi.pairing import PairedLocus
 from ngs_msi.shortening import shortening_z
+from ngs_msi.significance import discovery_limit
 from ngs_msi.stutter import (
     STUTTER_MARGIN,
     Comparison,
@@ -24,7 +27,6 @@ from ngs_msi.stutter import (
 )
 
 MIN_READS = 20  # in each sample; MSIsensor's default
-_FALSE_DISCOVERY_RATE = 0.05
 _MIN_EXCESS_SHARE = 0.01  # of the tumour's reads: at great depth, anything is significant
 _MIN_EXCESS_READS = 3
 
@@ -51,6 +53,13 @@ class LengthTest:
     shortening_z: float = 0.0
     """The evidence for dilute instability in the tumour, summed over the loci."""
     shortening_z_if_swapped: float = 0.0
+    separate_peaks: int = 0
+    """Unstable loci whose new length neither stutter nor duplicates could have made."""
+    duplicate_share: float = 0.0
+    """Of the tumour's reads off the inherited lengths, the unmarked duplicates."""
+    clipped_loci: int = 0
+    """Loci, tested or not, where clips inside the repeat pile up in the tumour alone."""
+    clipped_loci_if_swapped: int = 0
 
     @property
     def unstable_percent(self) -> float | None:
@@ -75,8 +84,8 @@ def run_length_test(loci: Sequence[PairedLocus]) -> LengthTest:
     forward, stutter = _compare(comparisons)
     backwards = [(normal, tumor, unit_bp) for tumor, normal, unit_bp in comparisons]
     swapped, swapped_stutter = _compare(backwards)
-    forward_limit = _discovery_limit([excess.p_value for excess in forward])
-    swapped_limit = _discovery_limit([excess.p_value for excess in swapped])
+    forward_limit = discovery_limit([excess.p_value for excess in forward])
+    swapped_limit = discovery_limit([excess.p_value for excess in swapped])
     results = [
         LocusTest(
             paired,
@@ -93,6 +102,12 @@ def run_length_test(loci: Sequence[PairedLocus]) -> LengthTest:
         stutter,
         shortening_z(comparisons, stutter.pooled_ratio),
         shortening_z(backwards, swapped_stutter.pooled_ratio),
+        separate_peaks=sum(has_separate_peak(r.paired) for r in results if r.is_unstable),
+        duplicate_share=duplicate_share(tested),
+        clipped_loci=count_clipped_loci((p.tumor, p.normal, p.locus.length) for p in loci),
+        clipped_loci_if_swapped=count_clipped_loci(
+            (p.normal, p.tumor, p.locus.length) for p in loci
+        ),
     )
 
 
@@ -163,13 +178,6 @@ def _likelihood_ratio(a: float, b: float, c: float, d: float) -> float:
 
     margins = entropy(a + b, c + d, a + c, b + d)
     return max(0.0, 2 * (entropy(a, b, c, d) - margins + entropy(a + b + c + d)))
-
-
-def _discovery_limit(p_values: Sequence[float]) -> float:
-    """The largest p-value that Benjamini and Hochberg's procedure accepts, or -1."""
-    ranked = enumerate(sorted(p_values), start=1)
-    step = _FALSE_DISCOVERY_RATE / max(len(p_values), 1)
-    return max((p_value for rank, p_value in ranked if p_value <= rank * step), default=-1.0)
 
 
 def _mean(lengths: Lengths) -> float:

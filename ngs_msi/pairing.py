@@ -2,20 +2,17 @@
 
 import gc
 import multiprocessing
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
-
-import pysam
 
 from msi_core.errors import InputError
 from ngs_msi.alignments import AlignmentFile, check_alignments
 from ngs_msi.bases import compare_snps, pile_up, repeat_unit_bp, starts_earlier
+from ngs_msi.copies import match_rare_reads
 from ngs_msi.loci import UNKNOWN_UNIT, LociList, Locus, has_usable_shape
 from ngs_msi.processes import read_in_parts
 from ngs_msi.stacks import Stack, stack_reads
@@ -23,7 +20,6 @@ from ngs_msi.stacks import Stack, stack_reads
 MAX_COVERED_LOCI = 500_000  # each takes about 2 kB
 
 _PARALLEL_FROM_BYTES = 20_000_000  # below this, starting processes costs more than it saves
-_COMPARED_READS = 24  # at each locus, when looking for the same reads in both files
 _MAX_SHARE_NOT_REPEAT = 0.5
 _MAX_SHARE_EARLIER, _MIN_EARLIER_STARTS = 0.75, 10  # a zero-based list has next to none
 _ANOTHER_BUILD = "use a list made for the reads' own genome build (see: msi-screen loci --help)"
@@ -51,8 +47,8 @@ class PairReads:
     """Loci by whether the reads' bases show a repeat there."""
     earlier_starts: int = 0
     """Those repeats that start ahead of where the list says."""
-    reads_compared: int = 0
-    reads_in_both: int = 0
+    rare_reads: Counter[bool] = field(default_factory=Counter)
+    """See `match_rare_reads`."""
     is_simulated: bool = False
 
     def require_within_limit(self) -> None:
@@ -70,8 +66,7 @@ class PairReads:
         self.snps += other.snps
         self.repeats += other.repeats
         self.earlier_starts += other.earlier_starts
-        self.reads_compared += other.reads_compared
-        self.reads_in_both += other.reads_in_both
+        self.rare_reads += other.rare_reads
 
 
 def read_pair(
@@ -121,9 +116,9 @@ def _read_part(
 ) -> PairReads:
     part = PairReads()
     dropped: dict[str, Counter[str]] = {"tumor": Counter(), "normal": Counter()}
-    spanning = zip(loci, tumor.spanning_reads(loci), normal.spanning_reads(loci), strict=True)
-    for locus, tumor_reads, normal_reads in spanning:
-        if not tumor_reads and not normal_reads:
+    found = zip(loci, tumor.reads_at(loci), normal.reads_at(loci), strict=True)
+    for locus, tumor_reads, normal_reads in found:
+        if not tumor_reads.spanning and not normal_reads.spanning:
             part.loci_lost["without reads"] += 1
             continue
         in_tumor, tumor_kept = stack_reads(
@@ -132,9 +127,7 @@ def _read_part(
         in_normal, normal_kept = stack_reads(
             normal_reads, locus, dropped["normal"], like_mimsi=like_mimsi
         )
-        fewer, more = sorted(_leftmost_reads(tumor_reads, normal_reads), key=len)
-        part.reads_compared += len(fewer)
-        part.reads_in_both += len(fewer & more)
+        part.rare_reads += match_rare_reads(tumor_reads.spanning, normal_reads.spanning)
 
         tumor_bases, normal_bases = pile_up(tumor_kept, locus), pile_up(normal_kept, locus)
         part.snps += compare_snps(tumor_bases, normal_bases)
@@ -154,21 +147,6 @@ def _read_part(
     for sample, causes in dropped.items():
         part.reads_dropped.update({f"{sample} {cause}": count for cause, count in causes.items()})
     return part
-
-
-def _leftmost_reads(*samples: list[pysam.AlignedSegment]) -> list[set[tuple[object, ...]]]:
-    """Each sample's reads up to one position, as values that only a copy would share.
-
-    Names alone would not do: archives number the reads of every file from 1.
-    """
-    last = min(reads[:_COMPARED_READS][-1].reference_start for reads in samples if reads)
-    return [
-        {
-            (read.query_name, read.reference_start, read.query_sequence)
-            for read in reads[: bisect_right(reads, last, key=attrgetter("reference_start"))]
-        }
-        for reads in samples
-    ]
 
 
 def _loci_on_shared_contigs(

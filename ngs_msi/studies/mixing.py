@@ -61,15 +61,23 @@ def _with_loci(pair: PairReads, change: Callable[[PairedLocus], PairedLocus]) ->
 
 
 def _split(stack: Stack, reads: int, rng: np.random.Generator) -> tuple[Stack, Stack]:
-    """`reads` at random, and the rest. Lengths are split in the same proportion."""
+    """`reads` at random, and the rest. Lengths and clips are split in the same proportion."""
     counts = rng.multivariate_hypergeometric(stack.counts, reads) if reads else stack.counts * 0
     molecules = round(sum(stack.lengths.values()) * reads / max(stack.depth, 1))
     taken: Counter[int] = Counter()
     if molecules:
         drawn = rng.multivariate_hypergeometric(list(stack.lengths.values()), molecules)
         taken.update(dict(zip(stack.lengths, drawn.tolist(), strict=True)))
-    rest = Stack(stack.rows, stack.counts - counts, dict(Counter(stack.lengths) - taken))
-    return Stack(stack.rows, counts, dict(+taken)), rest
+    share = reads / max(stack.depth, 1)
+    inside, nearby = round(share * stack.clips_inside), round(share * stack.clips_nearby)
+    rest = Stack(
+        stack.rows,
+        stack.counts - counts,
+        dict(Counter(stack.lengths) - taken),
+        clips_inside=stack.clips_inside - inside,
+        clips_nearby=stack.clips_nearby - nearby,
+    )
+    return Stack(stack.rows, counts, dict(+taken), clips_inside=inside, clips_nearby=nearby), rest
 
 
 def _merged(stacks: Sequence[Stack]) -> Stack:
@@ -78,4 +86,6 @@ def _merged(stacks: Sequence[Stack]) -> Stack:
         np.concatenate([stack.rows for stack in stacks]),
         np.concatenate([stack.counts for stack in stacks]),
         dict(sorted(lengths.items())),
+        clips_inside=sum(stack.clips_inside for stack in stacks),
+        clips_nearby=sum(stack.clips_nearby for stack in stacks),
     )

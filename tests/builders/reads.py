@@ -26,8 +26,11 @@ def write_bam(path, reads, contigs=None):
     return path
 
 
-def rewrite_bam(source, path, change=None, *, keep=None, header=None):
-    """Copy a BAM. `change` edits each read, `keep` filters, and `header` edits the header text."""
+def rewrite_bam(source, path, change=None, *, keep=None, header=None, times=None):
+    """Copy a BAM. `change` edits each read, `keep` filters, and `header` edits the header text.
+
+    `times` says how often a read is written.
+    """
     with pysam.AlignmentFile(str(source)) as old:
         text = header(str(old.header)) if header else str(old.header)
         with pysam.AlignmentFile(
@@ -39,7 +42,8 @@ def rewrite_bam(source, path, change=None, *, keep=None, header=None):
             for read in filter(keep, old):
                 if change:
                     change(read)
-                new.write(read)
+                for _ in range(times(read) if times else 1):
+                    new.write(read)
     pysam.index(str(path))
     return path
 
@@ -107,6 +111,14 @@ def _clip_three_in_ten(read):
         read.query_sequence = "C" * 20 + bases
 
 
+def _scatter_gaps(read):
+    """Moves each gap a little way into its repeat, which is at least ten bases long."""
+    if len(read.cigartuples) == 3 and read.cigartuples[1][0] in (1, 2):
+        (_, before), gap, (_, after) = read.cigartuples
+        step = min(read.reference_start % 8, after - 1)
+        read.cigartuples = [(0, before + step), gap, (0, after - step)]
+
+
 def _mapq_as_star(read):
     read.mapping_quality = 255 if read.mapping_quality == 60 else read.mapping_quality
 
@@ -126,6 +138,7 @@ def _reverse(read):
 REWRITES = {
     "= for M": _spell_out_matches,
     "soft clips": _clip_three_in_ten,
+    "gaps not left-aligned": _scatter_gaps,
     "MAPQ 255": _mapq_as_star,
     "MAPQ 42": _mapq_as_bowtie,
     "one strand": _forward,

@@ -30,7 +30,51 @@ def test_each_locus_gets_exactly_its_spanning_reads(tmp_path_factory, reads, spa
     bam = write_bam(tmp_path_factory.mktemp("sweep") / "a.bam", fields)
     loci = sorted(Locus("1", start, start + length) for start, length in spans)
     expected = [sum(s <= at.start and s + n >= at.end for s, n in reads) for at in loci]
-    assert [len(found) for found in check_alignments(bam).spanning_reads(loci)] == expected
+    assert [len(found.spanning) for found in check_alignments(bam).reads_at(loci)] == expected
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(280, 400), st.integers(1, 60), st.booleans(), st.booleans()),
+        max_size=30,
+    ),
+    st.lists(st.tuples(st.integers(300, 380), st.integers(5, 40)), min_size=1, max_size=6),
+)
+def test_each_locus_gets_exactly_the_reads_clipped_inside_it(tmp_path_factory, reads, spans):
+    fields = [
+        {"start": start, "cigar": f"{'9S' * left}{length}M{'9H' * right}"}
+        for start, length, left, right in reads
+    ]
+    bam = write_bam(tmp_path_factory.mktemp("sweep") / "a.bam", fields)
+    loci = sorted(Locus("1", start, start + length) for start, length in spans)
+    clips = [[s] * left + [s + n] * right for s, n, left, right in reads]
+    expected = [sum(any(at.start < c < at.end for c in ends) for ends in clips) for at in loci]
+    assert [len(found.clipped) for found in check_alignments(bam).reads_at(loci)] == expected
+
+
+@pytest.mark.parametrize("suffix", [".bai", ".csi", ".crai"])
+def test_a_truncated_index_is_named(lab, tmp_path, suffix):
+    path = shutil.copy(lab.sequence(depth=5), tmp_path / "a.bam")
+    if suffix == ".crai":
+        path = to_cram(path, lab.fasta, tmp_path / "a.cram")
+    else:
+        pysam.index("-c" if suffix == ".csi" else "-b", str(path))
+    index = tmp_path / f"{path.name}{suffix}"
+    whole = index.read_bytes()
+    optional_bytes = {".bai": 8, ".csi": 28, ".crai": 0}[suffix]  # a count, or an end marker
+    for size in range(1, len(whole) - optional_bytes, 3):
+        index.write_bytes(whole[:size])
+        with pytest.raises(InputError, match=f"delete {index}, then run: samtools index"):
+            check_alignments(path, lab.fasta)
+
+
+def test_the_remedy_for_a_stale_index_beside_a_good_one_works(lab, tmp_path):
+    bam, stale = copied(lab.msi, tmp_path), tmp_path / "copy.bam.csi"
+    pysam.index("-c", "-o", str(stale), str(lab.normal))
+    with pytest.raises(InputError, match=f"delete {stale}, then"):
+        check_alignments(bam)
+    stale.unlink()
+    assert check_alignments(bam).has_reads
 
 
 def test_no_index(lab, tmp_path):
@@ -103,12 +147,22 @@ def test_cram_needs_its_own_fasta(lab, call, tmp_path):
     with pytest.raises(InputError, match="--reference"):
         call(cram)
     same_lengths = make_panel(70, seed=1).write_fasta(tmp_path / "same.fa")
-    with pytest.raises(InputError, match=r"same\.fa is not the FASTA"):
+    with pytest.raises(InputError, match=r"same\.fa is not the FASTA.*--reference") as refusal:
         call(cram, reference=same_lengths)
+    assert "samtools index" not in str(refusal.value)
     (tmp_path / "part.fa").write_text(f">1\n{lab.panel.genome['1']}\n")
     for wrong in (make_panel(9).write_fasta(tmp_path / "short.fa"), tmp_path / "part.fa"):
         with pytest.raises(InputError, match="is not the reference"):
             call(cram, reference=wrong)
+
+
+def test_a_damaged_cram_does_not_blame_its_own_fasta(lab, call, tmp_path):
+    cram = to_cram(lab.msi, lab.fasta, tmp_path / "a.cram")
+    with cram.open("r+b") as file:
+        file.seek(cram.stat().st_size // 4)
+        file.write(bytes(cram.stat().st_size // 2))
+    with pytest.raises(InputError, match="damaged, copy it again"):
+        call(cram, reference=lab.fasta)
 
 
 def test_cram_with_a_foreign_index_or_cut_short(lab, tmp_path):

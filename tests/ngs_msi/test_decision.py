@@ -12,13 +12,15 @@ from ngs_msi.settings import ReadSettings
 from ngs_msi.stutter import Stutter
 
 
-def decided(network, percent, tumor_percent=None, stutter=1.0, lengthened=0, rest=None, tested=100):
+def decided(
+    network, percent, tumor_percent=None, stutter=1.0, lengthened=0, rest=None, tested=100, **found
+):
     locus = PairedLocus(Locus("1", 0, 20, 1), None, None)
     loci = [
         LocusTest(locus, 1, 0, n < percent, False, 1 if n < lengthened else -1)
         for n in range(tested)
     ]
-    test = LengthTest(loci, Stutter(ratio=stutter, pooled_ratio=stutter))
+    test = LengthTest(loci, Stutter(ratio=stutter, pooled_ratio=stutter), **found)
     return decide(network, rest or network, test, tumor_percent, ReadSettings())
 
 
@@ -53,7 +55,8 @@ def test_low_tumour_content_withholds_only_mss():
 
 def test_unequal_stutter():
     assert decided("MSI-H", 5, stutter=1.4)[0] == "indeterminate"
-    assert decided("MSI-H", 30, stutter=1.4)[0] == "MSI-H"
+    assert decided("MSI-H", 30, stutter=1.4, separate_peaks=2)[0] == "indeterminate"
+    assert decided("MSI-H", 30, stutter=1.4, separate_peaks=3)[0] == "MSI-H"
     assert decided("MSS", 0, stutter=1.4)[0] == "MSS"
     assert decided("MSS", 0, stutter=0.5)[0] == "indeterminate"
 

@@ -24,7 +24,7 @@ def columns(cigar, like_mimsi, lead_bp=2):
 
 def stack(tmp_path, reads, like_mimsi=False):
     dropped = Counter()
-    (spanning,) = check_alignments(write_bam(tmp_path / "a.bam", reads)).spanning_reads([LOCUS])
+    (spanning,) = check_alignments(write_bam(tmp_path / "a.bam", reads)).reads_at([LOCUS])
     return stack_reads(spanning, LOCUS, dropped, like_mimsi=like_mimsi)[0], dropped
 
 
@@ -40,7 +40,8 @@ def encoder(loci, like_mimsi=False, **options):
         ("5S2M3D50M", "4440022200", "2220000000"),
         ("20S2M3D50M", "4444444444", "2220000000"),
         ("3H2M3D50M", "5002220000", "2220000000"),
-        ("1M2I1M3D50M", "1022200000", "2220000000"),
+        ("1M2I1M3D50M", "1022200000", "2000000000"),  # gaps at the edge are the repeat's too
+        ("9M3D50M", "0000000222", "2220000000"),
         ("2=3D4=1X45=", "2227777877", "2220000000"),
     ],
 )
@@ -59,9 +60,19 @@ def test_mimsi_windows_are_a_slice_of_the_unrolled_cigar(operations, lead_bp, cl
 @given(OPERATIONS, st.integers(1, 30), st.integers(1, 9))
 def test_nothing_ahead_of_the_locus_moves_the_default_window(operations, clip_bp, inserted_bp):
     rest = "".join(f"{length}{letter}" for length, letter in operations) + "40M"
-    plain = "20M" + with_plain_matches(rest)
+    plain = "20M" + rest.replace("=", "M").replace("X", "M")
     awkward = f"{clip_bp}S5={inserted_bp}I3D12M{rest}7S"
-    assert read_window(awkward, 20, 10, False) == read_window(plain, 20, 10, True)
+    assert read_window(awkward, 20, 10, False)[:2] == read_window(plain, 20, 10, False)[:2]
+
+
+@given(st.integers(1, 6), st.sampled_from("ID"), st.integers(-2, 12), st.booleans())
+def test_a_gap_anywhere_in_the_repeat_is_drawn_at_its_start(gap_bp, kind, offset, is_split):
+    offset = min(offset, 12 - gap_bp) if kind == "D" else offset
+    anywhere = f"{20 + offset}M{gap_bp}{kind}40M"
+    if is_split and gap_bp > 1 and offset > 0:
+        anywhere = f"20M1{kind}{offset}M{gap_bp - 1}{kind}40M"
+    leftmost = read_window(f"20M{gap_bp}{kind}40M", 20, 10, True)
+    assert read_window(anywhere, 20, 10, False) == leftmost
 
 
 @given(st.lists(st.tuples(st.integers(1, 12), st.sampled_from("MID=X")), max_size=6), st.booleans())
@@ -77,10 +88,6 @@ def test_blocks_and_gaps_agree_with_htslib(operations, is_clipped):
     window = read_window(read.cigarstring, 20, locus_bp, False)
     assert len(window.operations) == locus_bp
     assert window.gained_bp == read.infer_query_length() - 4 * is_clipped - read.reference_length
-
-
-def with_plain_matches(cigar):
-    return cigar.replace("=", "M").replace("X", "M")
 
 
 @pytest.mark.parametrize(

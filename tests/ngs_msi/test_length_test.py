@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ngs_msi.length_test import _discovery_limit, _likelihood_ratio, run_length_test
+from ngs_msi.length_test import _likelihood_ratio, run_length_test
 from ngs_msi.loci import Locus, read_loci
 from ngs_msi.pairing import PairedLocus, read_pair
+from ngs_msi.significance import discovery_limit
 from ngs_msi.stacks import Stack
 from ngs_msi.stutter import germline_alleles
 
@@ -53,7 +54,7 @@ def test_statistics_agree_with_scipy():
     p_values = np.random.default_rng(0).random(200) ** 4
     accepted = stats.false_discovery_control(p_values) <= 0.05
     assert 0 < accepted.sum() < 200
-    assert (accepted == (p_values <= _discovery_limit(p_values.tolist()))).all()
+    assert (accepted == (p_values <= discovery_limit(p_values.tolist()))).all()
 
 
 def test_lost_heterozygosity_everywhere_is_stable_and_msi_is_not(lab):
