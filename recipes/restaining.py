@@ -26,6 +26,7 @@ METHYLENE_BLUE = (0.83, 0.51, 0.20)
 ALCIAN_BLUE = (0.87, 0.46, 0.16)
 # These are estimates.
 NUCLEAR_FAST_RED = (0.20, 0.85, 0.45)
+FUCHSIA_RED = (0.14, 0.93, 0.34)  # the red of most automated stainers, and so of PIN-4
 SILVER = (0.56, 0.60, 0.57)
 BLOOD = (0.15, 0.78, 0.62)
 
@@ -51,10 +52,8 @@ class Section:
 
     def patches(self, least: float, most: float) -> Floats:
         """From 0 to 1: how much of each pixel is a part that takes up this share of the tissue."""
-        leaning = self.rng.uniform(-0.5, 1.5) * (self.nuclei - self.cytoplasm)
-        rank = leaning + self.rng.standard_normal(len(leaning))
-        edge = np.sort(rank)[int((1 - log_uniform(least, most, self.rng)) * (len(rank) - 1))]
-        return np.clip(0.5 + (rank - edge) * log_uniform(0.3, 3, self.rng), 0, 1)
+        lead = self._lead(log_uniform(least, most, self.rng))
+        return np.clip(0.5 + lead * log_uniform(0.3, 3, self.rng), 0, 1)
 
     def counterstain(self) -> Floats:
         """Haematoxylin alone, with the faint brown that a negative IHC has."""
@@ -64,6 +63,18 @@ class Section:
     def chromogen(self, colour: tuple[float, ...], least: float, most: float) -> Floats:
         """A reaction in this share of the tissue."""
         return self.dye(self.patches(least, most) * self.tissue, colour, 0.3, 1.8)
+
+    def red_reaction(self, least: float, most: float) -> Floats:
+        """It may cover most of the tissue, but unlike eosin it leaves the rest wholly free."""
+        colour = (AEC, FAST_RED, FUCHSIA_RED)[self.rng.choice(3, p=(0.15, 0.35, 0.5))]
+        amount = self._lead(self.rng.uniform(least, most)) * log_uniform(0.4, 2, self.rng)
+        return self.dye(np.clip(amount, 0, 1.5) * self.tissue, colour, 0.4, 2)
+
+    def _lead(self, share: float) -> Floats:
+        """Above zero in this share of the pixels, which tend to be of one kind of structure."""
+        leaning = self.rng.uniform(-0.5, 1.5) * (self.nuclei - self.cytoplasm)
+        rank = leaning + self.rng.standard_normal(len(leaning))
+        return rank - np.sort(rank)[int((1 - share) * (len(rank) - 1))]
 
 
 def _about_one(amount: Floats) -> Floats:
@@ -78,11 +89,11 @@ def _he(s: Section) -> Floats:
 
 
 def _red_ihc(s: Section) -> Floats:
-    return s.counterstain() + s.chromogen(AEC if s.rng.random() < 0.3 else FAST_RED, 0.05, 0.8)
+    return s.counterstain() + s.red_reaction(0.05, 0.9)
 
 
 def _pin4(s: Section) -> Floats:
-    return s.counterstain() + s.chromogen(FAST_RED, 0.02, 0.5) + s.chromogen(DAB, 0.02, 0.3)
+    return s.counterstain() + s.red_reaction(0.02, 0.7) + s.chromogen(DAB, 0.02, 0.3)
 
 
 def _trichrome(s: Section) -> Floats:
@@ -163,8 +174,8 @@ def he_of_another_lab(density: Floats, rng: np.random.Generator) -> Floats:
 
 def ihc_of_another_lab(density: Floats, rng: np.random.Generator) -> Floats:
     """At times with a red chromogen as well, as in a double or triple stain."""
-    if rng.random() < 0.3:
-        return density + Section(density, rng).chromogen(FAST_RED, 0.04, 0.7)
+    if rng.random() < 0.4:
+        return density + Section(density, rng).red_reaction(0.04, 0.9)
     return density
 
 

@@ -38,11 +38,12 @@ KINDS = {
     OTHER: re.compile(r"CSF-|GMS|candida|cish|congored|crystalviolet|[Gg]iemsa|WS|mucicarmine"),
 }
 # Made from each overview: more of the rarer kinds, and of the simulated stains that matter most.
-VARIANTS = {HE: 50, IHC: 90, OTHER: 60}
+VARIANTS = {HE: 50, IHC: 200, OTHER: 100}
 RESTAININGS = dict.fromkeys(restaining.STAINS, 2) | {HE: 10}
 RESTAININGS |= dict.fromkeys(["negative IHC", "DAB IHC", "red IHC", "PIN-4"], 4)
 PARTS, PART_PX, PART_SAMPLES = 8, 60, 500
 FOLDS = 5
+NETWORKS, UNITS = 4, 48
 
 
 @dataclass(frozen=True)
@@ -139,21 +140,27 @@ def fit(overviews: Sequence[Overview]) -> StainModel:
     stains, features = zip(*(pair for each in overviews for pair in each.variants), strict=True)
     scaler = StandardScaler()
     scaled = scaler.fit_transform(np.array(features, np.float32))
-    network = MLPClassifier(
-        (32,), alpha=0.15, batch_size=256, learning_rate_init=0.002, max_iter=30, random_state=0
-    )
+    networks = [
+        MLPClassifier((UNITS,), alpha=0.05, batch_size=256, max_iter=40, random_state=seed)
+        for seed in range(NETWORKS)
+    ]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        network.fit(scaled, np.array(stains) == HE)
-    hidden = network.coefs_[0].T / scaler.scale_
+        for network in networks:
+            network.fit(scaled, np.array(stains) == HE)
+    # Their mean is one wider network, which is less sure where they differ.
+    hidden = np.vstack([each.coefs_[0].T for each in networks]) / scaler.scale_
+    biases = np.concatenate([each.intercepts_[0] for each in networks]) - hidden @ scaler.mean_
+    output = np.concatenate([each.coefs_[1][:, 0] for each in networks]) / NETWORKS
+    output_bias = np.mean([each.intercepts_[1] for each in networks]) + np.log(REFUSAL_COST)
 
     def short(numbers: Floats) -> list:
         return numbers.astype(float).round(4).tolist()
 
     return StainModel(
         hidden_weights=short(hidden),
-        hidden_biases=short(network.intercepts_[0] - hidden @ scaler.mean_),
-        output_weights=short(network.coefs_[1][:, 0]),
-        output_bias=short(network.intercepts_[1] + np.log(REFUSAL_COST))[0],
+        hidden_biases=short(biases),
+        output_weights=short(output),
+        output_bias=short(output_bias),
     )
 
 
@@ -183,17 +190,17 @@ def print_simulated_errors(judged: Sequence[tuple[Overview, StainModel]]) -> Non
         print(f"simulated {stain}: {np.mean(wrong):.1%} of {len(wrong)} wrong")
 
 
-def print_doubts(judged: Sequence[tuple[Overview, StainModel]]) -> None:
-    """Of what passes, how much does so only by the benefit of the doubt."""
-    doubts = defaultdict(list)
+def print_sure(judged: Sequence[tuple[Overview, StainModel]]) -> None:
+    """How much of each kind is taken for H&E so surely that it could clear its case."""
+    verdicts = defaultdict(list)
     for overview, model in judged:
         kind = kind_of(overview.path)
         real = [(f"{kind}, {version}", features) for version, features in overview.versions.items()]
         for name, features in [*real, *overview.variants]:
-            if features is not None and model.is_he(features):
-                doubts[name].append(not model.is_he(features, margin=np.log(REFUSAL_COST)))
-    for name, doubted in sorted(doubts.items()):
-        print(f"passed in doubt, {name}: {sum(doubted)} of {len(doubted)}")
+            if features is not None:
+                verdicts[name].append(model.is_surely_he(features))
+    for name, sure in sorted(verdicts.items()):
+        print(f"surely H&E, {name}: {sum(sure)} of {len(sure)} ({np.mean(sure):.1%})")
 
 
 def is_wrong(model: StainModel, features: Floats, stain: str) -> bool:
@@ -209,7 +216,7 @@ def measure(overviews: Sequence[Overview]) -> None:
     judged = [(each, models[each.case_number % FOLDS]) for each in overviews]
     print_errors(judged)
     print_simulated_errors(judged)
-    print_doubts(judged)
+    print_sure(judged)
     print("Other labs' H&E, by a model fitted to the Pathology Atlas alone:")
     atlas = ("no-pen", "not-he")
     model = fit([each for each in overviews if each.path.parent.name in atlas])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wsi_msi.geometry import Rgb
 from wsi_msi.segmenter.segment import Region
-from wsi_msi.stain_model import REFUSAL_COST, Floats, colour_features, shipped_model
+from wsi_msi.stain_model import Floats, colour_features, shipped_model
 
 # The natural-log green absorbance that a quarter of the tissue must reach.
 FADED_BELOW_DENSITY = 0.12
@@ -17,7 +17,6 @@ _IMAGE_SAMPLES, _TISSUE_SAMPLES = 15_000, 4_000
 _LEAST_TISSUE_PIXELS = 30
 _USUAL_GLASS = 245.0
 _SURE_BELOW_LOG_ODDS = -3.0  # twenty to one
-_EVEN_LOG_ODDS = math.log(REFUSAL_COST)  # the model gives H&E this much benefit of the doubt
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def judge_stain(
         evidence = "its colours are those of IHC, a special stain or a greyscale scan"
         return _not_he(f"{verdict}: {evidence}", doubtful=doubtful)
     faded = bool(np.percentile(density[:, 1], 75) < FADED_BELOW_DENSITY)
-    doubtful = not model.is_he(features, margin=_EVEN_LOG_ODDS)
+    doubtful = not model.is_surely_he(features)
     remarks = ["the stain is faded"] * faded + ["the stain may not be H&E"] * doubtful
     return StainJudgement(is_he=True, faded=faded, reason="; ".join(remarks), doubtful=doubtful)
 

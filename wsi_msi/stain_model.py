@@ -8,6 +8,7 @@ pixels are banded by depth, and a small network weighs the range of colours in e
 """
 
 import functools
+import math
 from itertools import pairwise
 from pathlib import Path
 
@@ -22,6 +23,7 @@ WEIGHTS_FILE = Path(__file__).with_suffix(".json")
 """Written by `recipes/stain_check.py`."""
 REFUSAL_COST = 4
 """In the fit, refusing an H&E counts this many times as much as passing another stain."""
+_SURE_LOG_ODDS = math.log(4 * REFUSAL_COST)  # four to one, without that benefit of the doubt
 
 # Fat and lumina, whose colour is noise, are under both this depth and this share of a deep pixel's.
 _UNSTAINED_DEPTH, _UNSTAINED_SHARE = 0.2, 0.3
@@ -54,9 +56,13 @@ class StainModel(Record):
     output_weights: list[float]
     output_bias: float
 
-    def is_he(self, features: Floats, margin: float = 0) -> bool:
+    def is_he(self, features: Floats) -> bool:
         """Plain eosin passes whatever the network says, since it has seen few labs' H&E."""
-        return _is_plainly_eosin(features) or self.log_odds(features) >= margin
+        return _is_plainly_eosin(features) or self.log_odds(features) >= 0
+
+    def is_surely_he(self, features: Floats) -> bool:
+        """A red chromogen can pass for plain eosin, so here the network must agree."""
+        return self.log_odds(features) >= (0 if _is_plainly_eosin(features) else _SURE_LOG_ODDS)
 
     def log_odds(self, features: Floats) -> float:
         """The network's own view: above zero for H&E."""

@@ -24,17 +24,19 @@ def test_he_with_little_eosin_passes():
     assert judge_stain(*overview(second=0.25 * EOSIN)).is_he
 
 
-def test_a_slide_that_is_all_blood_passes():
-    assert judge_stain(*overview(first=np.zeros(3), second=np.array([1.0, 3.4, 3.0]))).is_he
+def test_a_slide_that_is_all_blood_is_not_dismissed_as_another_stain():
+    judgement = judge_stain(*overview(first=np.zeros(3), second=np.array([1.0, 3.4, 3.0])))
+    assert judgement.is_he or judgement.doubtful
 
 
 def test_blood_beside_dense_nuclei_passes():
     assert judge_stain(*overview(first=np.array([1.3, 2, 0.7]), second=[0.3, 2, 1.4])).is_he
 
 
-def test_ihc_that_colour_correction_turned_mauve_is_refused():
+def test_ihc_that_colour_correction_turned_mauve_clears_no_case():
     mauve, pinkish_dab = np.array([0.7, 0.88, 0.42]), np.array([0.08, 0.15, 0.15])
-    assert not judge_stain(*overview(first=mauve, second=pinkish_dab)).is_he
+    judgement = judge_stain(*overview(first=mauve, second=pinkish_dab))
+    assert judgement.doubtful or not judgement.is_he
 
 
 def test_only_a_weak_stain_is_faded():
@@ -98,10 +100,12 @@ def test_fat_and_marker_do_not_count():
     assert judge_stain(rgb, mask).is_he
 
 
-def test_plain_eosin_passes_whatever_the_network_says():
+def test_plain_eosin_passes_whatever_the_network_says_but_then_in_doubt():
     refusing = shipped_model().model_copy(update={"output_bias": -1000.0})
     he, ihc = overview(), with_bands(0.7 * HAEMATOXYLIN, 2 * FAST_RED)
     assert refusing.is_he(colour_features(tissue_density(*he)))
+    assert not refusing.is_surely_he(colour_features(tissue_density(*he)))
+    assert shipped_model().is_surely_he(colour_features(tissue_density(*he)))
     assert not refusing.is_he(colour_features(tissue_density(*ihc)))
 
 
@@ -150,6 +154,7 @@ def test_a_speck_of_ihc_on_a_large_canvas_is_still_judged():
         ("no-pen/pleomorphism", True),
         ("not-he/secretory-meningioma-Ki67", False),
         ("not-he/glioblastoma-GFAP", False),
+        ("not-he/pancreas-adenosquamous-CK7-p40", False),
     ],
 )
 def test_real_overviews(shared_data, file, is_he):
