@@ -10,6 +10,8 @@ from PIL import Image, ImageCms
 from msi_core.errors import InputError
 from wsi_msi.geometry import Rgb
 
+_DIMMEST_WHITE = 150
+
 
 class ToSrgb:
     """LittleCMS's own answers, under the profile's default intent, remembered for each colour.
@@ -29,6 +31,12 @@ class ToSrgb:
             raise InputError(f"not a usable ICC profile for RGB ({error})") from error
         # Packed RGBA. An answer's alpha is 255, so 0 marks a colour that has not been met.
         self._answers = np.zeros(1 << 24, "<u4")
+        # LittleCMS checks a profile's structure, but not what its tables hold.
+        greys = self(np.linspace(0, 255, 4, dtype=np.uint8).repeat(3).reshape(1, 4, 3))[0]
+        if greys[-1].min() < _DIMMEST_WHITE or (np.diff(greys.mean(axis=1)) <= 0).any():
+            raise InputError(
+                "not a usable ICC profile: it does not keep greys in order up to white"
+            )
 
     def __call__(self, rgb: Rgb) -> Rgb:
         keys = _packed(rgb) & 0xFFFFFF

@@ -162,7 +162,7 @@ class Slide:
             raise InputError(
                 f"at {self.mpp:.3g} µm/px the slide is {width_mm:.0f} by {height_mm:.0f} mm, over "
                 f"the limit of {MAX_SIDE_MM} mm a side or {MAX_AREA_MM2:,} mm²; "
-                "check its pixel size"
+                "if that pixel size is wrong, give the true one in the sheet's mpp column"
             )
 
     def _colour_conversion(self, hints: SlideHints) -> ToSrgb | None:

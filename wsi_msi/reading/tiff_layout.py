@@ -19,6 +19,7 @@ _NAME_OF_A_SIDE_PICTURE = re.compile(
 # A page with no name, and not of the scan's scale, is a label or macro image if within both.
 _SIDE_PICTURE_PX, _SIDE_PICTURE_SHARE = 5_000, 0.4
 _PRINT_DPI = 600
+_THUMBNAIL_DOWNSAMPLE = 10
 
 
 def scan_pages(file: Any) -> list[list[Any]]:
@@ -30,6 +31,20 @@ def scan_pages(file: Any) -> list[list[Any]]:
         if images := [series for series in file.series if series.kind == "ome"]:
             return [_one_plane(level) for level in _ome_scan(file, images).levels]
     return [[page] for page in _plain_levels(pages, aperio=file.is_svs)]
+
+
+def doubtful_reduction(file: Any, full: Any) -> Any | None:
+    """The largest page that has the shape of a level, but the tags of a scan in its own right."""
+    if file.is_svs or file.is_ome:
+        return None
+    pages = [
+        page
+        for page in file.pages
+        if not (page.is_reduced or page.is_mask or _says_side_picture(page))
+        if is_reduction(size_of(page), size_of(full)) and _states_the_same_scale(page, full)
+        if _THUMBNAIL_DOWNSAMPLE * page.imagewidth > full.imagewidth
+    ]
+    return max(pages, key=size_of, default=None)
 
 
 def size_of(page: Any) -> tuple[int, int]:
@@ -87,12 +102,16 @@ def _says_side_picture(page: Any) -> bool:
 def _is_another_scan(page: Any, full: Any) -> bool:
     if page.is_reduced or page.is_mask or is_reduction(size_of(page), size_of(full)):
         return False
-    # A label is seldom tiled, and shares no resolution with the scan but a writer's default.
-    own_scale = page.is_tiled or min(full.resolution) > _PRINT_DPI
-    if own_scale and page.resolution == full.resolution != (1, 1):
+    if _states_the_same_scale(page, full):
         return True
     share = math.prod(size_of(page)) / math.prod(size_of(full))
     return share > _SIDE_PICTURE_SHARE or max(size_of(page)) > _SIDE_PICTURE_PX
+
+
+def _states_the_same_scale(page: Any, full: Any) -> bool:
+    """A label is seldom tiled, and shares no resolution with the scan but a writer's default."""
+    own_scale = page.is_tiled or min(full.resolution) > _PRINT_DPI
+    return bool(own_scale and page.resolution == full.resolution != (1, 1))
 
 
 def _require_ome_pixels(file: Any, pages: list[Any]) -> None:

@@ -1,5 +1,6 @@
 """Where one level of a TIFF file keeps its tiles or strips, and the samples in each."""
 
+import bisect
 import math
 import threading
 from typing import Any
@@ -53,10 +54,23 @@ class TiffSegments:
         """Windows gives a copy its full size first. No compressed segment is all zeros."""
         spans = self._planes[-1][1]
         spans = spans[spans[:, 1] > 0]
-        if self.page.compression == COMPRESSION.NONE or len(spans) < 2:
+        spans = spans[np.argsort(spans[:, 0])]
+
+        def written(index: int) -> bytes:
+            return self._bytes(*spans[index]).rstrip(b"\0")
+
+        if len(spans) < 2 or written(-1) or written(-2):
             return False
-        last_two = spans[np.argsort(spans[:, 0])[-2:]]
-        return not any(self._bytes(*span).strip(b"\0") for span in last_two)
+        if self.page.compression != COMPRESSION.NONE:
+            return True
+        # Plain zeros may be a black margin, but that does not start in the middle of a whole row.
+        segments = bisect.bisect(range(len(spans)), False, key=lambda index: not written(index))
+        pixel_bytes = self.page.shaped[-1] * self.page.dtype.itemsize
+        row_bytes = self.segment_size[0] * pixel_bytes
+        last = written(segments - 1) if segments else b""
+        into_row = len(last) % row_bytes
+        end_of_row_above = last[: len(last) - into_row][-pixel_bytes:]
+        return into_row > 0 and end_of_row_above != bytes(pixel_bytes)
 
     def _spans(self, page: Any) -> NDArray[np.int64]:
         """Offsets and lengths, with axes (plane of samples, segment, 2)."""

@@ -14,9 +14,10 @@ import tifffile
 from msi_core.errors import InputError
 from wsi_msi.geometry import PixelBox, Rgb, pyramid
 from wsi_msi.reading.grid import SegmentGrid
-from wsi_msi.reading.source import SYNTHETIC_MARK, Header, blaming_the_file
+from wsi_msi.reading.likeness import shows_other_tissue
+from wsi_msi.reading.source import SYNTHETIC_MARK, Header, blaming_the_file, require_one_scan
 from wsi_msi.reading.tiff_colours import TiffColours, require_decodable
-from wsi_msi.reading.tiff_layout import scan_pages, size_of
+from wsi_msi.reading.tiff_layout import doubtful_reduction, scan_pages, size_of
 from wsi_msi.reading.tiff_scale import stated_mpp
 from wsi_msi.reading.tiff_segments import TiffSegments
 
@@ -33,10 +34,8 @@ class TiffSource:
         with blaming_the_file("the TIFF file is damaged or truncated"), ExitStack() as on_failure:
             self._file = on_failure.enter_context(tifffile.TiffFile(path))
             levels = _sound_levels(scan_pages(self._file))
-            self._grids = [
-                SegmentGrid(level.size, level.segment_size, TiffColours(level).rgb)
-                for level in levels
-            ]
+            self._grids = [_grid_of(level) for level in levels]
+            _require_no_second_scan(doubtful_reduction(self._file, levels[0].page), self._grids[0])
             if len(levels) == 1:
                 self._grids += _at_an_eighth(levels[0])
             page = levels[0].page
@@ -56,6 +55,20 @@ class TiffSource:
         for grid in self._grids:
             grid.forget()
         self._file.close()
+
+
+def _grid_of(level: TiffSegments) -> SegmentGrid:
+    return SegmentGrid(level.size, level.segment_size, TiffColours(level).rgb)
+
+
+def _require_no_second_scan(page: Any | None, full: SegmentGrid) -> None:
+    if page is None:
+        return
+    try:
+        require_decodable([page])
+    except InputError:
+        return
+    require_one_scan(1 + shows_other_tissue(_grid_of(TiffSegments([page], threading.Lock())), full))
 
 
 def _sound_levels(pages: list[list[Any]]) -> list[TiffSegments]:

@@ -1,4 +1,5 @@
 import io
+import struct
 
 import cv2
 import numpy as np
@@ -156,8 +157,21 @@ def test_a_profile_is_applied_exactly_once(tmp_path):
         assert error_from_scene(pixels) < 1
 
 
-def test_a_damaged_profile_is_recorded(tmp_path):
-    with open_slide(write_tiff(tmp_path / "a.tif", scene().pixels, iccprofile=b"x" * 300)) as slide:
+def with_empty_tables(profile):
+    """Every tag keeps its place and its type, so the profile still parses."""
+    emptied = bytearray(profile)
+    for entry in range(int.from_bytes(profile[128:132])):
+        _, start, size = struct.unpack_from(">4sII", profile, 132 + 12 * entry)
+        if profile[start : start + 4] == b"XYZ ":
+            emptied[start + 8 : start + size] = bytes(size - 8)
+    return bytes(emptied)
+
+
+@pytest.mark.parametrize(
+    "profile", [b"x" * 300, with_empty_tables(icc_profile("cedar"))], ids=["junk", "zeroed"]
+)
+def test_a_damaged_profile_is_recorded(tmp_path, profile):
+    with open_slide(write_tiff(tmp_path / "a.tif", scene().pixels, iccprofile=profile)) as slide:
         assert slide.profile_source == "damaged"
         assert "not corrected" in slide.notes[0]
 

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from msi_core.errors import InputError
-from tests.builders.slides import assert_shows, chart, shrunk, write_tiff
+from tests.builders.slides import assert_shows, chart, scene, shrunk, write_tiff
 from wsi_msi.geometry import Level0Box
 from wsi_msi.reading.source import NotColourError
 from wsi_msi.settings import SlideHints
@@ -142,6 +142,14 @@ def test_a_second_scan_is_not_passed_over(tiff, second):
     assert_refused(tiff((chart(), TILED), (second, TILED)), "holds 2 scans")
 
 
+@pytest.mark.parametrize("options", [TILED, {}])
+def test_an_unmarked_page_of_a_levels_shape_is_judged_by_what_it_shows(tiff, options):
+    full = (scene().pixels, options)
+    with open_slide(tiff(full, (shrunk(scene().pixels, 2), options))) as slide:
+        assert slide.size == scene().pixels.shape[1::-1]
+    assert_refused(tiff(full, (shrunk(scene(seed=1).pixels, 2), options)), "holds 2 scans")
+
+
 def focal_planes():
     blank = np.full_like(chart(), 255)
     return np.stack([blank, chart(), blank])
@@ -222,6 +230,19 @@ def test_a_copy_that_has_its_size_but_not_yet_its_end_is_refused(tmp_path):
     for share in (0.001, 0.5, 0.85):
         path.write_bytes(whole[: int(share * len(whole))].ljust(len(whole), b"\0"))
         assert_refused(path, "incomplete|truncated")
+
+
+@pytest.mark.parametrize("options", [TILED, {}])
+def test_an_uncompressed_copy_without_its_end_is_told_from_a_black_margin(tiff, options):
+    path = tiff((scene().pixels, options))
+    whole = path.read_bytes()
+    for share in (0.3, 0.55, 0.8):
+        path.write_bytes(whole[: int(share * len(whole))].ljust(len(whole), b"\0"))
+        assert_refused(path, "incomplete")
+    for right_px in (0, 100):
+        padded = np.pad(scene().pixels, ((0, 600), (0, right_px), (0, 0)))
+        with open_slide(tiff((padded, options))) as slide:
+            assert slide.size == padded.shape[1::-1]
 
 
 def test_a_file_whose_index_is_not_yet_written_is_not_blank_glass(tmp_path):
