@@ -162,4 +162,4 @@ def _read_manifest(path: Path) -> Manifest:
 
 def _hash_weights(folder: Path) -> dict[str, str]:
     files = [*folder.glob("[!.]*.safetensors"), *folder.glob("[!.]*.onnx")]
-    return {file.name: sha256_file(file) for file in sorted(files)}
+    return {file.name: sha256_file(file) for file in sorted(files) if file.is_file()}

@@ -17,3 +17,6 @@ class Failed:
     """The work could not be done. It may succeed once the cause is put right."""
 
     reason: str
+
+
+OUT_OF_MEMORY = Failed("memory ran out; allow more or use fewer workers, and run again")

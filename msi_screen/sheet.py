@@ -163,7 +163,8 @@ class _Sheet:
             if only is not None and case_id not in only:
                 continue
             if is_missing(row[id_column]):
-                self.faults.append(f"row {row.line} has no {id_column}")
+                written = f" ('{case_id}' means not known)" if case_id else ""
+                self.faults.append(f"row {row.line} has no {id_column}{written}")
             if case_id:
                 rows_by_case.setdefault(case_id, []).append(row)
             else:

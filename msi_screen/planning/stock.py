@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from msi_core.outcomes import Failed
+from msi_core.outcomes import OUT_OF_MEMORY, Failed
 from msi_screen.planning.assay import AssayPlan
 from msi_screen.runs.records import AssayResult, Stored
 from msi_screen.work.tasks import Drafted
@@ -42,6 +42,8 @@ class Stock[Result: AssayResult]:
         """Store a worker's outcome, unless it may be that of another file than the key names."""
         if self.plan.has_changed(name):
             self._store(name, _CHANGED, attempts=0)
+        elif outcome == OUT_OF_MEMORY:  # the machine's fault, so the input keeps its attempts
+            self._store(name, outcome, attempts=0)
         else:
             self._store(name, outcome)
 

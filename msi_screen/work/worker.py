@@ -9,7 +9,7 @@ import time
 from typing import TYPE_CHECKING
 
 from msi_core.errors import describe
-from msi_core.outcomes import Failed
+from msi_core.outcomes import OUT_OF_MEMORY, Failed
 
 if TYPE_CHECKING:
     from msi_core.runtime import Compute
@@ -41,6 +41,9 @@ def perform[T](task: Task[T], compute: Compute) -> T | Failed:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
             raise
+        # OpenVINO passes C++'s error on as the text of a RuntimeError.
+        if isinstance(error, MemoryError) or "std::bad_alloc" in str(error):
+            return OUT_OF_MEMORY
         return Failed(describe(error))
 
 

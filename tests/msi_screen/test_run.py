@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from dataclasses import dataclass
 import subprocess
 
 import h5py
@@ -65,6 +66,25 @@ def test_a_longer_time_limit_gives_an_abandoned_slide_another_try(home, cohort):
     assert not stages and "stopped after" in low.result.reason
     run(home, stages, max_attempts=1)
     assert stages == {"Scoring slides": 1}
+    assert outputs(home) == outputs(cohort)
+
+
+@dataclass(frozen=True)
+class Greedy:
+    job: object
+    pictures: bool
+
+    def perform(self, compute):
+        return bytearray(2**60)
+
+
+def test_running_out_of_memory_is_named_and_costs_no_attempt(home, cohort, monkeypatch):
+    shutil.rmtree(home / "run/slides/low")
+    with monkeypatch.context() as patch:
+        patch.setattr("msi_screen.orchestrator.ScoreSlide", Greedy)
+        (low, _) = run(home, max_attempts=1).worklist.by_id["../low"].slides
+    assert "memory ran out" in low.result.reason
+    run(home, max_attempts=1)
     assert outputs(home) == outputs(cohort)
 
 
