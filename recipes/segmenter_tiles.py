@@ -35,14 +35,14 @@ from wsi_msi.training.segmenter.images import (
     to_rgb,
 )
 
-STROKES_A_COLOUR = 8
+STROKES_A_COLOUR = 24
 INKED_FROM_SHARE, BLOODY_FROM_SHARE = 0.1, 0.25
 CLEAR_OF_INK_PX = 8
 
 
 def fates(slide: Slide, segmenter: Segmenter) -> Iterator[tuple[str, Flags]]:
     """Kinds of tile, each with whether its tiles are planned once a stroke has been drawn."""
-    overview, rng = slide.overview(segmenter.mpp, 1), np.random.default_rng(0)
+    overview, rng = slide.overview(segmenter.mpp, 1), np.random.default_rng(10)
     glass, shape = glass_colour(overview.rgb), overview.rgb.shape[:2]
     # The slides have no marker, so whatever is not background is tissue.
     tissue = (segmenter.segment(overview.rgb) != Region.BACKGROUND).astype(np.uint8)
@@ -59,8 +59,9 @@ def fates(slide: Slide, segmenter: Segmenter) -> Iterator[tuple[str, Flags]]:
         stroke = ink.draw_stroke(shape, log_uniform(200, 1000, rng) / segmenter.mpp, rng)
         ink.lay_ink(scene, stroke, ink.ink_colour(colour, rng), rng)
         mask = segmenter.segment(to_rgb(scene.density, glass))
-        corners = plan_grid(slide, mask, overview.damaged, Preprocessing()).coords.tolist()
-        planned = np.array([corner in corners for corner in plan.coords.tolist()])
+        kept = plan_grid(slide, mask, overview.damaged, Preprocessing()).coords
+        corners = set(map(tuple, kept.tolist()))
+        planned = np.array([(x, y) in corners for x, y in plan.coords.tolist()])
         marker = scene.mask == Region.MARKER
         clean = share_of_tiles(morph(marker, cv2.MORPH_DILATE, CLEAR_OF_INK_PX)) == 0
         yield f"inked, {colour}", planned[share_of_tiles(marker) >= INKED_FROM_SHARE]

@@ -99,7 +99,10 @@ class Examiner:
         lost_share = 1 - usable_tiles / max(len(plan.coords) + plan.inked_tissue, 1)
         usable_mm2 = min(usable_tiles * (plan.size_level0 * slide.mpp / 1000) ** 2, tissue_mm2)
         refusal = refusal or _out_of_focus(lost[Drop.BLURRED], sample.examined)
-        refusal = refusal or self._too_little(slide, usable_mm2, "usable tissue", tissue_mm2)
+        if not refusal and (
+            short := self._too_little(slide, usable_mm2, "usable tissue", tissue_mm2)
+        ):
+            refusal = replace(short, reason=short.reason + _where_the_rest_went(plan, sample))
 
         notes = list(slide.notes)
         if refusal:
@@ -199,6 +202,15 @@ def _out_of_focus(blurred: int, examined: int) -> NotAssessable | None:
     return NotAssessable(
         Cause.OUT_OF_FOCUS, f"out of focus: {blurred / examined:.0%} of the tiles are blurred"
     )
+
+
+def _where_the_rest_went(plan: TilePlan, sample: Sample) -> str:
+    if not len(plan.coords):
+        return "" if plan.inked_tissue else "; the pieces are too small or thin to fill a tile"
+    without_detail = sum(drop in (Drop.GLASS, Drop.BLURRED) for drop in sample.dropped.values())
+    if without_detail <= MOST_BLURRED * sample.examined:
+        return ""
+    return "; most tiles show no cells, so it is out of focus or is not tissue"
 
 
 def _mask_of_ready_tiles(slide: Slide, shape: tuple[int, ...]) -> NDArray[np.uint8]:

@@ -11,6 +11,9 @@ from wsi_msi.result import Drop
 _FOCUS_MPP = 1.0
 # Sharp H&E measures 0.7 to 2.5. A Gaussian blur of 1 µm gives about 0.45, and one of 2 µm 0.2.
 _BLURRED_BELOW = 0.35
+# At two and four times that scale, sharp H&E measures over 0.7 in nineteen tiles of twenty.
+_COARSELY_BLURRED_BELOW = (0.5, 0.45)
+_LEAST_SIDE_PX = 6
 _GLASS_BELOW_CONTRAST = 1.5
 # Pale fat has edges of this height over two fifths of a tile or more.
 _EDGE_LEVELS, _GLASS_BELOW_SHARE = 10, 0.2
@@ -19,10 +22,7 @@ _EDGE_LEVELS, _GLASS_BELOW_SHARE = 10, 0.2
 def focus(tile: Rgb, mpp: float) -> float:
     """Detail at about 1 µm over detail at 4 µm: a ratio, so that pale tissue is not "blurred"."""
     fine = _green_at_focus_scale(tile, mpp)
-    fine_detail, coarse_detail = (
-        float(cv2.meanStdDev(cv2.Laplacian(image, cv2.CV_16S))[1][0, 0])
-        for image in (fine, cv2.pyrDown(cv2.pyrDown(fine)))
-    )
+    fine_detail, coarse_detail = _detail(fine), _detail(cv2.pyrDown(cv2.pyrDown(fine)))
     # Rounding to 8 bits alone gives a Laplacian with a variance of 20/12.
     return float(max(fine_detail**2 - 20 / 12, 0) ** 0.5 / max(coarse_detail, 1e-3))
 
@@ -33,12 +33,27 @@ def fault_of(tile: Rgb, mpp: float, tile_focus: float) -> Drop | None:
         return Drop.GLASS
     if tile_focus < _BLURRED_BELOW:
         return Drop.BLURRED
-    return Drop.GLASS if _share_with_edges(tile, mpp) < _GLASS_BELOW_SHARE else None
-
-
-def _share_with_edges(tile: Rgb, mpp: float) -> float:
-    """A smear or scratch on the glass can pass for fat from afar, but has next to no edges."""
     fine = _green_at_focus_scale(tile, mpp)
+    if _share_with_edges(fine) < _GLASS_BELOW_SHARE:
+        return Drop.GLASS
+    return Drop.BLURRED if _is_coarsely_blurred(fine) else None
+
+
+def _detail(image: NDArray[np.uint8]) -> float:
+    return float(cv2.meanStdDev(cv2.Laplacian(image, cv2.CV_16S))[1][0, 0])
+
+
+def _is_coarsely_blurred(image: NDArray[np.uint8]) -> bool:
+    """The ratio of `focus` at coarser scales, where a camera's noise cannot pass for detail."""
+    details = []
+    while len(details) < 4 and min((image := cv2.pyrDown(image)).shape) >= _LEAST_SIDE_PX:
+        details.append(_detail(image))
+    pairs = zip(details, details[2:], _COARSELY_BLURRED_BELOW, strict=False)
+    return any(finer < limit * coarser for finer, coarser, limit in pairs)
+
+
+def _share_with_edges(fine: NDArray[np.uint8]) -> float:
+    """A smear or scratch on the glass can pass for fat from afar, but has next to no edges."""
     edges = cv2.morphologyEx(fine, cv2.MORPH_GRADIENT, np.ones((3, 3))) > _EDGE_LEVELS
     by_block = cv2.resize(edges.astype(np.float32), (8, 8), interpolation=cv2.INTER_AREA)
     return float((by_block > 0.03).mean())

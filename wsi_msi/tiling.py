@@ -19,7 +19,7 @@ from wsi_msi.slide import Slide
 Coords = NDArray[np.int64]
 """Level-0 x and y of tiles' top left corners, with axes (tile, 2)."""
 
-_MARKER_PIXELS = 3  # fewer of a tile's mask pixels than this are a stroke's blurred edge
+_HALO_UM = 32  # ink lies above the plane of focus, so it tints what is just outside its mask
 _FINEST_STROKE_UM, _WIDEST_STROKE_UM = 36, 1000
 
 
@@ -64,7 +64,7 @@ def plan_grid(
         corners = totals[np.ix_(rows.clip(max=mask.shape[0]), columns.clip(max=mask.shape[1]))]
         return np.asarray(np.diff(np.diff(corners, axis=0), axis=1))
 
-    marker = count(_strokes(mask, frame.x_downsample * slide.mpp)) >= _MARKER_PIXELS
+    marker = count(_strokes(mask, frame.x_downsample * slide.mpp)) > 0
     # What could not be decoded may be tissue, so it must not pass for glass.
     tissue = count((mask == Region.TISSUE) | damaged) >= preprocessing.min_tissue * area
     row, column = np.nonzero(tissue & ~marker)
@@ -84,9 +84,12 @@ def plan_grid(
 
 def _strokes(mask: NDArray[np.uint8], mpp: float) -> NDArray[np.bool_]:
     """The U-Net can take the dark rim of dense tissue for ink, but no pen draws so fine a line."""
-    nib = np.ones((2 * round(_FINEST_STROKE_UM / 2 / mpp) + 1,) * 2)
-    opened = cv2.morphologyEx((mask == Region.MARKER).view(np.uint8), cv2.MORPH_OPEN, nib)
-    return np.asarray(opened).view(bool)
+    nib, with_halo = (
+        np.ones((2 * round(reach_um / mpp) + 1,) * 2, np.uint8)
+        for reach_um in (_FINEST_STROKE_UM / 2, _FINEST_STROKE_UM / 2 + _HALO_UM)
+    )
+    cores = cv2.erode((mask == Region.MARKER).view(np.uint8), nib)
+    return np.asarray(cv2.dilate(cores, with_halo)).view(bool)
 
 
 def _bridged(tissue: NDArray[np.bool_], tile_um: float) -> NDArray[np.bool_]:

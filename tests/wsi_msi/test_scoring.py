@@ -141,6 +141,28 @@ def test_a_smear_on_the_glass_is_not_tissue_but_faded_tissue_is():
     assert [fault_of(tile, 1.0, focus(tile, 1.0)) for tile in (smear, faded)] == ["glass", None]
 
 
+@pytest.mark.parametrize(("blur_um", "noise"), [(4, 3), (6, 2), (8, 4)])
+def test_camera_noise_does_not_pass_for_focus(blur_um, noise):
+    grain = np.random.default_rng(0).normal(0, noise, (224, 224, 1))
+    for sharp in tissue_tiles(3, 224, 1.0, 0):
+        tiles = [sharp, cv2.GaussianBlur(sharp, (0, 0), blur_um)]
+        noisy = [np.uint8(np.clip(tile + grain, 0, 255)) for tile in tiles]
+        assert [fault_of(tile, 1.0, focus(tile, 1.0)) for tile in noisy] == [None, "blurred"]
+
+
+def test_a_small_piece_on_a_huge_canvas_is_drawn_from_the_slide(scorer, tmp_path, monkeypatch):
+    def detail(overview_px):
+        monkeypatch.setattr("wsi_msi.pictures.files._OVERVIEW_PX", overview_px)
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        scorer.score(path, SlideHints(), folder)
+        return cv2.Laplacian(
+            load_image(folder / stored.HEATMAP)[150:450, 100:600], cv2.CV_32F
+        ).std()
+
+    path = slide_file(tmp_path / "a.svs")
+    assert detail(40) >= detail(2048)
+
+
 def test_scant_tissue_is_scored_and_marked(score, tmp_path):
     result, _ = score(slide_file(tmp_path / "a.svs", width_mm=1.6, height_mm=1.25))
     assert result.status == "scored" and "scant" in result.reason

@@ -1,6 +1,7 @@
 """The grid and the sample, on a slide in memory whose tiles each show where they lie."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,7 +53,10 @@ def sampled(slide, plan, size, **work):
 def test_the_plan_is_exactly_the_tiles_with_tissue_and_no_marker(columns, rows, mpp, seed):
     regions = np.random.default_rng(seed).integers(0, 3, (rows, columns), np.uint8)
     size = round(128 / mpp)
-    _, plan = planned(regions.repeat(16, 0).repeat(16, 1), (columns * size, rows * size), mpp)
+    mask = regions.repeat(16, 0).repeat(16, 1)
+    middles = np.tile(np.pad(np.ones((8, 8), bool), 4), (rows, columns))
+    mask[(mask == Region.MARKER) & ~middles] = Region.TISSUE
+    _, plan = planned(mask, (columns * size, rows * size), mpp)
     assert plan.size_level0 == size
     assert plan.coords.tolist() == (np.argwhere(regions == Region.TISSUE)[:, ::-1] * size).tolist()
     assert plan.dropped[Drop.MARKER] == (regions == Region.MARKER).sum()
@@ -71,6 +75,13 @@ def test_at_any_size_and_scale_tiles_lie_on_the_masks_tissue(width, height, mpp,
     # A tile is 16 mask pixels, of which three tenths must be tissue.
     assert np.abs(centres - (left + 20, top + 20)).max() < 20 + 0.2 * 16 + 1.5
     assert len(plan.coords) >= 4
+
+
+@pytest.mark.parametrize(("gap_px", "kept"), [(3, []), (4, [[32, 0]])])
+def test_a_tile_in_the_halo_of_a_stroke_is_dropped(gap_px, kept):
+    mask = np.full((16, 32), Region.TISSUE, np.uint8)
+    mask[:, : 16 - gap_px] = Region.MARKER
+    assert planned(mask, (64, 32))[1].coords.tolist() == kept
 
 
 def test_what_cannot_be_decoded_is_planned_and_not_taken_for_glass():

@@ -1,6 +1,7 @@
 """Writes a slide's picture files."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -18,6 +19,7 @@ from wsi_msi.slide import Slide, resize
 from wsi_msi.stored import StoredTiles
 
 _OVERVIEW_PX, _THUMBNAIL_PX = 2048, 256
+_MOST_ENLARGED = 2  # on a huge canvas, the stored overview gives a biopsy only a few pixels
 
 
 def save_image(path: Path, image: NDArray[np.uint8]) -> None:
@@ -73,5 +75,11 @@ def draw_pictures(
     with ThreadPoolExecutor(1) as beside:
         sheet = beside.submit(write_tile_sheet)
         panel = frame_tissue(overview, mask, result.size)
+        height, width = panel.mask.shape
+        if (
+            slide
+            and width * result.size[0] > _MOST_ENLARGED * panel.shown.width * overview.shape[1]
+        ):
+            panel = replace(panel, rgb=slide.view(panel.shown, width, height).rgb)
         save_image(folder / stored.HEATMAP, draw_heatmap(panel, tiles, result.mpp, caption, alert))
     sheet.result()

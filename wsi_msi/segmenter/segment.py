@@ -1,5 +1,6 @@
 """Runs the U-Net over an overview of any size, one overlapping window at a time."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import product
@@ -19,9 +20,10 @@ from msi_core.threads import map_in_order
 if TYPE_CHECKING:
     from torch import nn
 
-# The rim of a window that only gives context. A multiple of the network's stride of 16, so that
-# neighbouring windows see a pixel on the same grid and agree about it.
-MARGIN_PX = 48
+# Windows start at multiples of the network's stride, so that neighbours agree about a pixel.
+_STRIDE_PX = 16
+MARGIN_PX = 3 * _STRIDE_PX
+"""The rim of a window that only gives context."""
 _DOUBT_LOG_ODDS = 2  # within this of even, a pixel may be ink or not
 _WIDE_STROKE = np.ones((11, 11), np.uint8)  # in the half-size map: 0.18 mm at 8 µm/px
 _SURE_SHARE_IF_THIN = 0.05
@@ -59,9 +61,11 @@ class _Span:
 def _spans(length_px: int, window_px: int) -> list[_Span]:
     starts = range(0, max(length_px - 2 * MARGIN_PX, 1), window_px - 2 * MARGIN_PX)
     cuts = [0, *(start + MARGIN_PX for start in starts[1:]), length_px]
+    # The last window steps back to fill itself: mirrored, the end of a stroke looks like a blob.
+    last = max(math.ceil((length_px - window_px) / _STRIDE_PX) * _STRIDE_PX, 0)
     return [
         _Span(slice(start, start + window_px), slice(cuts[index], cuts[index + 1]))
-        for index, start in enumerate(starts)
+        for index, start in enumerate([*starts[:-1], last])
     ]
 
 

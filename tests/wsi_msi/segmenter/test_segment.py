@@ -42,6 +42,7 @@ def test_windows_answer_for_every_pixel_once_and_with_context(length, window):
     spans = _spans(length, window)
     assert [pixel for span in spans for pixel in range(length)[span.kept]] == list(range(length))
     for span in spans:
+        assert span.seen.start % 16 == 0 and span.seen.stop < max(length + 16, window + 1)
         assert span.kept.start == 0 or span.kept.start - span.seen.start >= MARGIN_PX
         assert span.seen.stop - span.kept.stop >= (0 if span.kept.stop == length else MARGIN_PX)
 
