@@ -45,7 +45,7 @@ def _detail(image: NDArray[np.uint8]) -> float:
 
 def _is_coarsely_blurred(image: NDArray[np.uint8]) -> bool:
     """The ratio of `focus` at coarser scales, where a camera's noise cannot pass for detail."""
-    details = []
+    details: list[float] = []
     while len(details) < 4 and min((image := cv2.pyrDown(image)).shape) >= _LEAST_SIDE_PX:
         details.append(_detail(image))
     pairs = zip(details, details[2:], _COARSELY_BLURRED_BELOW, strict=False)

@@ -5,7 +5,7 @@ import multiprocessing
 import tempfile
 import threading
 from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import distributed
@@ -41,6 +41,7 @@ class ClusterWorkers:
             except (OSError, RuntimeError, TypeError, ValueError) as error:
                 raise InputError(f"cannot join the scheduler at {where}: {error}") from error
             stack.callback(client.close)
+            self._client = client
             self._executor = client.get_executor(pure=False)
             self._open = stack.pop_all()
 
@@ -58,6 +59,12 @@ class ClusterWorkers:
             return Failed("every cluster worker that took it was lost")
         except CancelledError as error:
             raise MsiError("the scheduler was lost; run again to go on from here") from error
+
+    def hold_up(self) -> str:
+        with suppress(OSError, RuntimeError):  # a lost scheduler shows in the tasks' outcomes
+            if not self._client.nthreads():
+                return "(waiting: the cluster has no worker)"
+        return ""
 
     def close(self) -> None:
         self._open.close()

@@ -13,6 +13,8 @@ from msi_screen.settings import WorkSettings
 from msi_screen.work.local import LocalWorkers
 from msi_screen.work.tasks import Task
 
+PATIENCE_S = 10.0
+
 
 class Workers(Protocol):
     def make_room(self, tasks: int) -> int:
@@ -20,6 +22,9 @@ class Workers(Protocol):
 
     def submit[T](self, task: Task[T]) -> Future[T | Failed]: ...
     def outcome[T](self, future: Future[T | Failed]) -> T | Failed: ...
+    def hold_up(self) -> str:
+        """What keeps tasks from starting, if anything does."""
+
     def close(self) -> None: ...
 
 
@@ -52,13 +57,21 @@ class Dispatcher:
         hand_out(self._workers.make_room(len(items)))
         for done in range(len(items)):
             self._progress(stage, done, len(items))
-            future = finished.get()
+            while not (future := _next_within_patience(finished)):
+                self._progress(stage, done, len(items), self._workers.hold_up())
             hand_out(1)
             yield running.pop(future), self._workers.outcome(future)
         self._progress(stage, len(items), len(items))
 
     def close(self) -> None:
         self._workers.close()
+
+
+def _next_within_patience(finished: queue.SimpleQueue[Future[Any]]) -> Future[Any] | None:
+    try:
+        return finished.get(timeout=PATIENCE_S)
+    except queue.Empty:
+        return None
 
 
 def _workers_for(settings: WorkSettings) -> Workers:

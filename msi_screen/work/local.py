@@ -50,6 +50,9 @@ class LocalWorkers:
     def outcome[T](self, future: Future[T | Failed]) -> T | Failed:
         return outcome_of(future, self._timeout_s)
 
+    def hold_up(self) -> str:
+        return ""
+
     def close(self) -> None:
         for process in self._processes:
             process.stop()

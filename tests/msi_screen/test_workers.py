@@ -26,6 +26,24 @@ def test_a_crash_a_hang_or_an_error_costs_one_task_even_with_one_worker():
     assert not any(psutil.pid_exists(pid) for pid in outcomes.values())
 
 
+def test_a_cluster_without_workers_is_named_until_one_comes(monkeypatch):
+    import distributed
+
+    def add_a_worker(stage, done, total, note=""):
+        if "no worker" in note:
+            notes.append(note)
+            cluster.scale(1)
+
+    notes = []
+    monkeypatch.setattr("msi_screen.work.dispatch.PATIENCE_S", 0.2)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=0, **local) as cluster:
+        settings = RunSettings(scheduler=cluster.scheduler_address)
+        with closing(Dispatcher(settings, add_a_worker)) as dispatcher:
+            outcomes = dict(dispatcher.each("", ["first"], Misbehave))
+    assert notes and not isinstance(outcomes["first"], Failed)
+
+
 def test_the_slurm_example_writes_a_job_script(monkeypatch, tmp_path):
     import dask_jobqueue
 
