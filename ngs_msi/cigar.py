@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 MATCH, INSERTION, DELETION, SKIP, SOFT_CLIP, HARD_CLIP, PADDING, EQUAL, DIFFERENT = range(9)
@@ -12,6 +13,7 @@ _GAP_SLACK_BP = 2  # aligners place a repeat's gap up to this far outside the li
 _LETTERS = "MIDNSHP=X"
 _OPERATION = re.compile(r"(\d+)([MIDNSHP=X])")
 _MATCHES = (MATCH, EQUAL, DIFFERENT)
+_CLIPS = (SOFT_CLIP, HARD_CLIP)
 
 
 class Window(NamedTuple):
@@ -41,8 +43,13 @@ def read_window(cigar: str, lead_bp: int, locus_bp: int, like_mimsi: bool) -> Wi
 
 @lru_cache(maxsize=1 << 14)
 def clipped_ends(cigar: str) -> tuple[bool, bool]:
-    """Whether the read is clipped, soft or hard, on the left and on the right."""
-    return cigar.lstrip("0123456789").startswith(("S", "H")), cigar.endswith(("S", "H"))
+    """Whether the left and the right end have a clip, soft or hard, that could hold an anchor."""
+    operations = _parse(cigar)
+    left, right = (
+        sum(length for operation, length in takewhile(lambda pair: pair[0] in _CLIPS, inwards))
+        for inwards in (operations, operations[::-1])
+    )
+    return left >= ANCHOR_BP, right >= ANCHOR_BP
 
 
 @lru_cache(maxsize=1 << 14)

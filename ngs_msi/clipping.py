@@ -36,7 +36,7 @@ def _p_value(sample: Stack, control: Stack, locus_bp: int) -> float:
     allowance = _MARGIN * max(depth, 1) / control_depth
     # Adapters and bad cycles clip reads anywhere, and so the flanks as much as the repeat.
     extra_nearby = max(0, sample.clips_nearby - control.clips_nearby * depth / control_depth)
-    scattered = _MARGIN * extra_nearby * locus_bp / (2 * NEARBY_BP)
+    scattered = _MARGIN * extra_nearby * locus_bp / NEARBY_BP
     unexplained = round(clips - scattered)
     if unexplained - allowance * control.clips_inside < _MIN_EXCESS_SHARE * (depth + clips):
         return 1.0

@@ -41,17 +41,19 @@ def unmarked_duplicates(reads: Reads, gains: Sequence[int]) -> dict[int, int]:
     Those share their start and strand more often than reads of different lengths do, which
     cannot be copies. Where most reads start alike, as in amplicons, none can be found.
     """
-    by_length = defaultdict(list)
-    for read, gained_bp in zip(reads, gains, strict=True):
-        by_length[gained_bp].append(read)
-    groups = sorted(by_length.items(), key=lambda group: (-len(group[1]), group[0]))
-    if len(groups) < 2 or len(groups[1][1]) < _MIN_READS:
+    lengths = Counter(gains)
+    ranked = sorted(lengths, key=lambda gained_bp: (-lengths[gained_bp], gained_bp))
+    if len(ranked) < 2 or lengths[ranked[1]] < _MIN_READS:
         return {}
-    (_, commonest), *others = groups
-    control = _starts(commonest[:: -(-len(commonest) // _CONTROL_READS)])
+    commonest = ranked[0]
+    others = defaultdict(list)
+    for at in [at for at, gained_bp in enumerate(gains) if gained_bp != commonest]:
+        others[gains[at]].append(reads[at])
+    sample = range(0, len(reads), -(-lengths[commonest] // _CONTROL_READS))
+    control = _starts([reads[at] for at in sample if gains[at] == commonest])
     copies = {
         gained_bp: _surplus_reads(_starts(group), control)
-        for gained_bp, group in others
+        for gained_bp, group in others.items()
         if len(group) >= _MIN_READS
     }
     return {gained_bp: count for gained_bp, count in sorted(copies.items()) if count}

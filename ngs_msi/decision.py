@@ -16,7 +16,7 @@ from ngs_msi.shortening import CLONAL_SHARE
 _MIN_LOCI_FOR_DIRECTION = 10
 _MAX_LENGTHENED_SHARE = 0.4
 _MIN_WIDESPREAD_LOCI = 3
-_MAX_DUPLICATE_SHARE = 0.15  # of the changed reads; chance alone gives a few percent
+_MAX_DUPLICATE_SHARE = 0.15  # of the changed reads; real libraries gave 3 to 12%
 _IHC = "confirm by MMR IHC"
 _DETECTION_LIMIT = (
     "MSI can be missed in under about 5% of the cells, or 15% with few loci and little depth."
@@ -158,14 +158,18 @@ def _doubt_of_msi(
             "person's DNA in the tumour sample"
         )
     is_unstable = lengths == "unstable" and len(test.loci) >= settings.min_loci
-    if is_unstable and _is_widespread(test.separate_peaks, test, settings):
+    has_peaks = _is_widespread(test.separate_peaks, test, settings)
+    if is_unstable and has_peaks:
         return None
     if test.duplicate_share > _MAX_DUPLICATE_SHARE:
         return (
             "many of the tumour's changed reads are unmarked duplicates, which look the same: "
             "mark them (samtools markdup) and call again"
         )
-    if test.stutter.cautious_ratio > settings.max_tumor_stutter_ratio:
+    # Stutter that varies by locus passes for MSI in the mixture, but brings no longer losses.
+    has_longer_losses = has_peaks or test.shortening_z > settings.max_shortening_z
+    ratio = test.stutter.cautious_ratio if has_longer_losses else test.stutter.pooled_ratio
+    if ratio > settings.max_tumor_stutter_ratio:
         return "the tumour has more PCR stutter than the normal, which looks the same"
     if not is_unstable and without_clonal_loci != "MSI-H":  # the test counts a clonal locus once
         return "only from a few clonal changes, which stable tumours have too"

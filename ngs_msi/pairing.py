@@ -122,7 +122,7 @@ def _read_part(
             part.loci_lost["without reads"] += 1
             continue
         in_tumor, tumor_kept = stack_reads(
-            tumor_reads, locus, dropped["tumor"], like_mimsi=like_mimsi
+            tumor_reads, locus, dropped["tumor"], like_mimsi=like_mimsi, is_tumor=True
         )
         in_normal, normal_kept = stack_reads(
             normal_reads, locus, dropped["normal"], like_mimsi=like_mimsi

@@ -27,7 +27,7 @@ class Stack:
     lengths: dict[int, int]
     """Molecules by the bases that their repeat has gained (or, if negative, lost)."""
     duplicates: dict[int, int] = field(default_factory=dict)
-    """How many of each of those `lengths` look like unmarked duplicates."""
+    """How many of each of those `lengths` look like unmarked duplicates. Only for a tumour."""
     clips_inside: int = 0
     """Reads that have no row, because they are clipped inside the repeat."""
     clips_nearby: int = 0
@@ -51,7 +51,12 @@ class Stack:
 
 
 def stack_reads(
-    reads: LocusReads, locus: Locus, dropped: Counter[str], *, like_mimsi: bool
+    reads: LocusReads,
+    locus: Locus,
+    dropped: Counter[str],
+    *,
+    like_mimsi: bool,
+    is_tumor: bool = False,
 ) -> tuple[Stack, list[pysam.AlignedSegment]]:
     """The stack of the spanning `reads`, and the reads whose repeat length it counts.
 
@@ -94,7 +99,7 @@ def stack_reads(
         rows=np.frombuffer(cells, np.uint8).reshape(len(distinct), locus_bp + 2),
         counts=np.array([count for _, count in distinct], dtype=np.int64),
         lengths=dict(sorted(Counter(gains).items())),
-        duplicates=unmarked_duplicates(measured, gains),
+        duplicates=unmarked_duplicates(measured, gains) if is_tumor else {},
         clips_inside=sum(like_mimsi or not read.flag & _LEFT_OUT_FLAGS for read in reads.clipped),
         clips_nearby=clips_nearby,
     )

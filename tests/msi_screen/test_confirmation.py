@@ -173,6 +173,21 @@ def test_a_refusal_writes_nothing(cli, tmp_path, line, message):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_truncated_index_is_refused_and_crashes_nothing(home, cli, tmp_path):
+    bam, index = tmp_path / "cut.bam", tmp_path / "cut.bam.bai"
+    bam.symlink_to(home / "a.tumor.bam")
+    index.write_bytes((home / "a.tumor.bam.bai").read_bytes()[:90])
+    line = f"confirm --tumor {bam} --normal a.normal.bam --loci loci.list --model counting --out"
+    done = subprocess.run(
+        [sys.executable, "-m", "msi_screen", *line.split(), tmp_path / "out"],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 2
+    assert f"delete{index},thenrun:samtoolsindex" in "".join(done.stderr.split())
+
+
 def test_models_list(cli):
     shown = cli("models list").output
     assert "counting" in shown

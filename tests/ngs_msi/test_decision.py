@@ -61,6 +61,13 @@ def test_unequal_stutter():
     assert decided("MSS", 0, stutter=0.5)[0] == "indeterminate"
 
 
+def test_extra_single_slips_are_taken_for_msi_only_beside_longer_losses():
+    locus = LocusTest(PairedLocus(Locus("1", 0, 20, 1), None, None), 1, 0, False, False, -1)
+    for shortening_z, expected in ((0, "indeterminate"), (4, "MSI-H")):
+        test = LengthTest([locus] * 100, Stutter(ratio=1, pooled_ratio=1.5), shortening_z)
+        assert decide("MSI-H", "MSI-H", test, None, ReadSettings())[0] == expected
+
+
 def test_lengthened_homopolymers_are_not_msi():
     assert decided("MSI-H", 30, lengthened=15)[0] == "indeterminate"
     assert decided("MSI-H", 30, lengthened=5)[0] == "MSI-H"
