@@ -3,8 +3,8 @@
 import json
 import os
 import shutil
-from dataclasses import dataclass
 import subprocess
+from dataclasses import dataclass
 
 import h5py
 import numpy as np
