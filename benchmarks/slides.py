@@ -9,7 +9,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -36,6 +36,9 @@ HOME = BUILD / "slides"
 BIOPSY = DATA / "slides" / "core-gt450-40x.tiff"
 BATCH = 20
 
+Timed = tuple[Measurement, int]
+"""A whole command, and the tiles that it scored."""
+
 
 cached = partial(cached_in, HOME)
 
@@ -59,7 +62,7 @@ def linked(name: str, slides: list[Path]) -> Path:
     return cached(name, make)
 
 
-def ours(slides: Path, *options: object) -> tuple[Measurement, int]:
+def ours(slides: Path, *options: object) -> Timed:
     """The whole command into a new run folder, and the number of tiles that it scored."""
     with tempfile.TemporaryDirectory() as out:
         taken = measure([MSI_SCREEN, "run", slides, "--out", out, *options])
@@ -67,7 +70,7 @@ def ours(slides: Path, *options: object) -> tuple[Measurement, int]:
             return taken, sum(int(row["tiles"]) for row in csv.DictReader(table))
 
 
-def wsinfer(slides: Path, overlap: float) -> tuple[Measurement, int]:
+def wsinfer(slides: Path, overlap: float) -> Timed:
     """The same for WSInfer at its fastest setting on two cores, with the same ResNet18."""
     packages = ["wsinfer==0.6.1", "zarr<3", "tiffslide<3", "tifffile<2025.5"]
     packages += ["openslide-python", "openslide-bin", "torch==2.14.1", "torchvision==0.29.1"]
@@ -125,16 +128,20 @@ def network_rate(folder: Path, device: Device = "cpu", batches: int = 400) -> fl
     return tiles / (time.perf_counter() - started)
 
 
-def median_of(runs: Sequence[tuple[Measurement, int]]) -> tuple[Measurement, int]:
-    return sorted(runs, key=lambda run: run[0].seconds)[len(runs) // 2]
+def medians(runs: int, *works: Callable[[], Timed]) -> list[Timed]:
+    """The works take turns, so that a machine whose speed drifts slows them alike."""
+    turns = [[work() for work in works] for _ in range(runs)]
+    return [
+        sorted(each, key=lambda run: run[0].seconds)[runs // 2] for each in zip(*turns, strict=True)
+    ]
 
 
 def beside_wsinfer(work: str, slides: Path, overlap: float, runs: int = 1) -> None:
     """WSInfer keeps fewer tiles at a tissue's edge. With `overlap` it scores about as many."""
     bundle = resnet_bundle(shared=True)
-    # In turns, so that a machine whose speed drifts slows both alike.
-    turns = [(ours(slides, "--model", bundle), wsinfer(slides, overlap)) for _ in range(runs)]
-    (mine, tiles), (theirs, their_tiles) = map(median_of, zip(*turns, strict=True))
+    (mine, tiles), (theirs, their_tiles) = medians(
+        runs, partial(ours, slides, "--model", bundle), partial(wsinfer, slides, overlap)
+    )
     report(f"{work}, {tiles:,} tiles", mine, f"WSInfer, {their_tiles:,} tiles", theirs)
     rate, limit = tiles / mine.seconds, network_rate(bundle)
     print(f"  {rate:.0f} tiles/s: {rate / limit:.0%} of the compiled network's {limit:.0f} alone")
@@ -156,8 +163,10 @@ def batch() -> None:
 
 def ensemble() -> None:
     bundle = resnet_bundle(shared=False)
-    mine, tiles = ours(linked("biopsy", [BIOPSY]), "--model", bundle)
-    plain = measure([sys.executable, "-m", "benchmarks.torch_ensemble", BIOPSY, bundle])
+    in_torch = [sys.executable, "-m", "benchmarks.torch_ensemble", BIOPSY, bundle]
+    (mine, tiles), (plain, _) = medians(
+        3, partial(ours, BIOPSY, "--model", bundle), lambda: (measure(in_torch), 0)
+    )
     report(f"Five encoders, {tiles:,} tiles", mine, "float32 torch", plain)
 
 
