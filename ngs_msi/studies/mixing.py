@@ -70,14 +70,28 @@ def _split(stack: Stack, reads: int, rng: np.random.Generator) -> tuple[Stack, S
         taken.update(dict(zip(stack.lengths, drawn.tolist(), strict=True)))
     share = reads / max(stack.depth, 1)
     inside, nearby = round(share * stack.clips_inside), round(share * stack.clips_nearby)
+    left = Counter(stack.lengths) - taken
     rest = Stack(
         stack.rows,
         stack.counts - counts,
-        dict(Counter(stack.lengths) - taken),
+        dict(left),
+        _duplicates_among(left, stack),
         clips_inside=stack.clips_inside - inside,
         clips_nearby=stack.clips_nearby - nearby,
     )
-    return Stack(stack.rows, counts, dict(+taken), clips_inside=inside, clips_nearby=nearby), rest
+    duplicates = _duplicates_among(taken, stack)
+    return Stack(stack.rows, counts, dict(+taken), duplicates, inside, nearby), rest
+
+
+def _duplicates_among(lengths: Counter[int], whole: Stack) -> dict[int, int]:
+    """Those expected in a random part, if each molecule of a length has equally many copies."""
+    duplicates = Counter[int]()
+    for length, surplus in whole.duplicates.items():
+        reads, kept = whole.lengths[length], lengths[length]
+        molecules = max(reads - surplus, 1)
+        seen = molecules * (1 - (1 - kept / reads) ** (reads / molecules))
+        duplicates[length] = round(kept - seen)
+    return dict(+duplicates)
 
 
 def _merged(stacks: Sequence[Stack]) -> Stack:
@@ -86,6 +100,7 @@ def _merged(stacks: Sequence[Stack]) -> Stack:
         np.concatenate([stack.rows for stack in stacks]),
         np.concatenate([stack.counts for stack in stacks]),
         dict(sorted(lengths.items())),
+        dict(sum((Counter(stack.duplicates) for stack in stacks), Counter[int]())),
         clips_inside=sum(stack.clips_inside for stack in stacks),
         clips_nearby=sum(stack.clips_nearby for stack in stacks),
     )

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pysam
@@ -9,7 +10,7 @@ from ngs_msi.cohort import ReadCase
 from ngs_msi.loci import read_loci
 from ngs_msi.pairing import read_pair
 from ngs_msi.simulation.reads import simulate_pair
-from ngs_msi.studies.mixing import diluted
+from ngs_msi.studies.mixing import diluted, thinned
 from ngs_msi.studies.run import OwnCases, Simulated, run_study
 
 
@@ -86,3 +87,16 @@ def test_concordance_on_a_simulated_cohort(caller, tmp_path):
         table = {row["network"]: row for row in csv.DictReader(file)}
     assert table["MSI-H"]["length_unstable"] == table["MSS"]["length_stable"] == "1"
     assert (tmp_path / "scores.png").stat().st_size > 10_000
+
+
+def test_thinning_keeps_count_of_unmarked_duplicates(lab):
+    pair = read_pair(lab.msi, lab.normal, read_loci(lab.loci))
+    first = pair.loci[0]
+    copied = replace(first.tumor, lengths={-4: 100, 0: 100}, duplicates={-4: 90})
+    pair = replace(pair, loci=[replace(first, tumor=copied)])
+    whole, half = (
+        thinned(pair, copied.depth // part, np.random.default_rng(0)).loci[0].tumor
+        for part in (1, 2)
+    )
+    assert whole.duplicates == {-4: 90}
+    assert half.lengths[-4] < 75 and half.lengths[-4] - half.duplicates[-4] == 10
