@@ -39,7 +39,8 @@ def require_decodable(pages: list[Any]) -> None:
         or page.compression == COMPRESSION.APERIO_JP2000_YCBC
         or not (jpeg or page.compression in TIFF.DECOMPRESSORS)
     ):
-        raise UnusualEncodingError(
+        # OpenSlide opens a tiled file of any depth, and then fails at every tile.
+        raise (UnusualEncodingError if page.dtype == np.uint8 else InputError)(
             f"its pixels are stored in a way that cannot be read (photometric {page.photometric}, "
             f"compression {page.compression}, {channels} of {page.dtype}); save it as an RGB TIFF"
         )

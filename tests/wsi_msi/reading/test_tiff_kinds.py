@@ -108,8 +108,10 @@ def test_grey_and_fluorescence_are_not_colour(tiff, pixels, options):
     assert_refused(path, "not a brightfield colour scan", NotColourError)
 
 
-def test_floating_point_colour_is_refused_with_a_remedy(tiff):
-    assert_refused(tiff((DARK.astype("f4"), {"photometric": "rgb"})), "save it as an RGB TIFF")
+@pytest.mark.parametrize("layout", [{}, TILED])
+def test_floating_point_colour_is_refused_with_a_remedy(tiff, layout):
+    path = tiff((DARK.astype("f4"), {"photometric": "rgb", **layout}))
+    assert_refused(path, "save it as an RGB TIFF")
 
 
 def test_a_preview_that_passes_for_a_tiff_is_refused(tiff):
