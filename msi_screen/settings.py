@@ -22,7 +22,7 @@ from msi_screen.cases import Case, SlideEntry
 from msi_screen.columns import NAMEABLE
 from ngs_msi.settings import ReadSettings
 from wsi_msi.settings import Mpp, SlideHints
-from wsi_msi.stain_names import names_another_stain
+from wsi_msi.stain_names import names_another_stain, names_he
 
 
 class Cluster(Record):
@@ -142,6 +142,7 @@ class RunSettings(SheetSettings, WorkSettings):
             mpp=slide.mpp,
             fallback_mpp=self.mpp,
             other_stain=stain if names_another_stain(stain) else None,
+            known_he=names_he(stain),
             scanner=slide.carried.get("scanner") if self.icc_profiles else None,
             icc_profiles=self.icc_profiles,
         )

@@ -2,32 +2,32 @@
 
     python recipes/stain_check.py DATA wsi_msi/stain_model.json
 
-DATA holds `overviews/` and `slides/`.
+DATA holds `overviews/`, `slides/` and `crc-tiles/`.
 """
 
 import argparse
 import re
-import warnings
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import restaining
+import torch
 from PIL import Image, ImageCms
 from segmenter import VIEWER_PARTS, case_of, scanner_correction
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
+from torch import nn
 
 from msi_core import atomic
 from msi_core.bundle import open_bundle
 from msi_core.runtime import Compute
 from wsi_msi.segmenter.segment import Region, Segmenter
 from wsi_msi.stain_check import tissue_density
-from wsi_msi.stain_model import REFUSAL_COST, Floats, StainModel, colour_features
+from wsi_msi.stain_model import Floats, StainModel, colour_features
 from wsi_msi.training.segmenter.images import Pixels, faded
 
 HE, IHC, OTHER, MAGENTA = "H&E", "IHC", "other stains", "magenta stains"
@@ -38,12 +38,13 @@ KINDS = {
     OTHER: re.compile(r"CSF-|GMS|candida|cish|congored|crystalviolet|[Gg]iemsa|WS|mucicarmine"),
 }
 # Made from each overview: more of the rarer kinds, and of the simulated stains that matter most.
-VARIANTS = {HE: 50, IHC: 200, OTHER: 100}
-RESTAININGS = dict.fromkeys(restaining.STAINS, 2) | {HE: 10}
+VARIANTS = {HE: 40, IHC: 200, OTHER: 60}
+RESTAININGS = dict.fromkeys(restaining.STAINS, 0.5) | {HE: 10}
 RESTAININGS |= dict.fromkeys(["negative IHC", "DAB IHC", "red IHC", "PIN-4"], 4)
 PARTS, PART_PX, PART_SAMPLES = 8, 60, 500
 FOLDS = 5
-NETWORKS, UNITS = 4, 48
+NETWORKS, UNITS, EPOCHS = 3, 96, 20
+TILES_A_CASE, TILE_SIDE_PX = 6, 32  # 256 µm at the segmenter's 8 µm a pixel
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ class Overview:
 
     @property
     def case_number(self) -> int:
-        """The TCGA overviews name no case, so they stay together."""
-        is_tcga = self.path.parent.name.startswith("tcga")
+        """The TCGA overviews name no case, so they stay together, and with TCGA's tiles."""
+        is_tcga = self.path.parent.name.startswith(("tcga", "crc"))
         return zlib.crc32(("tcga" if is_tcga else case_of(self.path.stem)).encode())
 
 
@@ -94,18 +95,25 @@ class Reader:
         versions = {name: features_of(rgb, masks[name]) for name, rgb in pictures.items()}
         if kind_of(path) == MAGENTA or versions["as stored"] is None:
             return Overview(path, versions, [])
-        variants = [
-            (
-                stain,
-                colour_features(restaining.scanned_elsewhere(dyed, self._correction, self._rng)),
-            )
-            for stain, dyed in self._dyeings(kind_of(path), stored, masks["as stored"])
-        ]
-        return Overview(path, versions, variants)
+        parts = list(self._parts(stored, masks["as stored"]))
+        return Overview(path, versions, self._variants(kind_of(path), parts))
 
-    def _dyeings(self, kind: str, rgb: Pixels, mask: Pixels) -> Iterator[tuple[str, Floats]]:
+    def read_tiles(self, folder: Path) -> Overview:
+        """A case's tiles. Overviews are too coarse to show how the dyes part at a slide's scale."""
+        tiles = [
+            Image.open(path).resize((TILE_SIDE_PX,) * 2, Image.Resampling.BOX)
+            for path in sorted(folder.glob("*.jpg"))[:TILES_A_CASE]
+        ]
+        density = np.log((restaining.GLASS + 1) / (np.reshape(tiles, (-1, 3)) + 1.0))
+        return Overview(folder, {}, self._variants(HE, [np.maximum(density, 0)]))
+
+    def _variants(self, kind: str, parts: Sequence[Floats]) -> list[tuple[str, Floats]]:
+        scan = partial(restaining.scanned_elsewhere, correction=self._correction, rng=self._rng)
+        return [(stain, colour_features(scan(dyed))) for stain, dyed in self._dyeings(kind, parts)]
+
+    def _dyeings(self, kind: str, parts: Sequence[Floats]) -> Iterator[tuple[str, Floats]]:
         """The tissue as other labs would stain it and, if it is H&E, in each other stain."""
-        rng, parts = self._rng, list(self._parts(rgb, mask))
+        rng = self._rng
 
         def some_tissue() -> Floats:
             part = parts[rng.integers(len(parts))]
@@ -115,7 +123,7 @@ class Reader:
         for _ in range(VARIANTS[kind]):
             yield kind, vary[kind](some_tissue(), rng) if kind in vary else some_tissue()
         for stain, count in RESTAININGS.items() if kind == HE else ():
-            for _ in range(count):
+            for _ in range(int(count + rng.random())):
                 dyed = restaining.STAINS[stain](restaining.Section(some_tissue(), rng))
                 yield stain, vary[HE](dyed, rng) if stain == HE else dyed
 
@@ -135,32 +143,42 @@ def features_of(rgb: Pixels, mask: Pixels) -> Floats | None:
     return colour_features(density) if len(density) > 100 else None
 
 
+def train_network(features: torch.Tensor, is_he: torch.Tensor, seed: int) -> nn.Module:
+    torch.manual_seed(seed)
+    network = nn.Sequential(nn.Linear(features.shape[1], UNITS), nn.ReLU(), nn.Linear(UNITS, 1))
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
+    batches = [part for _ in range(EPOCHS) for part in torch.randperm(len(is_he)).split(512)]
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=len(batches))
+    for batch in batches:
+        optimizer.zero_grad()
+        nn.BCEWithLogitsLoss()(network(features[batch])[:, 0], is_he[batch]).backward()
+        optimizer.step()
+        schedule.step()
+    return network
+
+
 def fit(overviews: Sequence[Overview]) -> StainModel:
     """Fit to the variants. The features' scaling is folded into the hidden layer."""
     stains, features = zip(*(pair for each in overviews for pair in each.variants), strict=True)
     scaler = StandardScaler()
-    scaled = scaler.fit_transform(np.array(features, np.float32))
-    networks = [
-        MLPClassifier((UNITS,), alpha=0.05, batch_size=256, max_iter=40, random_state=seed)
-        for seed in range(NETWORKS)
-    ]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for network in networks:
-            network.fit(scaled, np.array(stains) == HE)
+    scaled = torch.tensor(scaler.fit_transform(np.array(features, np.float32)))
+    is_he = torch.tensor(np.array(stains) == HE).float()
+    networks = [train_network(scaled, is_he, seed) for seed in range(NETWORKS)]
     # Their mean is one wider network, which is less sure where they differ.
-    hidden = np.vstack([each.coefs_[0].T for each in networks]) / scaler.scale_
-    biases = np.concatenate([each.intercepts_[0] for each in networks]) - hidden @ scaler.mean_
-    output = np.concatenate([each.coefs_[1][:, 0] for each in networks]) / NETWORKS
-    output_bias = np.mean([each.intercepts_[1] for each in networks]) + np.log(REFUSAL_COST)
+    hidden, biases, output, output_biases = (
+        torch.cat(parts).detach().numpy()
+        for parts in zip(*(each.parameters() for each in networks), strict=True)
+    )
+    hidden = hidden / scaler.scale_
 
     def short(numbers: Floats) -> list:
         return numbers.astype(float).round(4).tolist()
 
     return StainModel(
         hidden_weights=short(hidden),
-        hidden_biases=short(biases),
-        output_weights=short(output),
-        output_bias=short(output_bias),
+        hidden_biases=short(biases - hidden @ scaler.mean_),
+        output_weights=short(output.ravel() / NETWORKS),
+        output_bias=short(output_biases.mean()),
     )
 
 
@@ -175,6 +193,9 @@ def print_errors(judged: Sequence[tuple[Overview, StainModel]]) -> None:
                 continue
             error = f"{kind} {'refused' if kind == HE else 'passed'}, {version}"
             verdicts[error].append((overview, is_wrong(model, features, kind)))
+            if kind == HE:
+                unbelieved = not model.could_be_he(features)
+                verdicts[f"{error}, though named H&E"].append((overview, unbelieved))
     for error, pairs in sorted(verdicts.items()):
         names = [overview.path.stem for overview, wrong in pairs if wrong]
         print(f"{error}: {len(names)} of {len(pairs)}", *names)
@@ -190,17 +211,17 @@ def print_simulated_errors(judged: Sequence[tuple[Overview, StainModel]]) -> Non
         print(f"simulated {stain}: {np.mean(wrong):.1%} of {len(wrong)} wrong")
 
 
-def print_sure(judged: Sequence[tuple[Overview, StainModel]]) -> None:
-    """How much of each kind is taken for H&E so surely that it could clear its case."""
+def print_dismissed(judged: Sequence[tuple[Overview, StainModel]]) -> None:
+    """How much of each kind is refused so surely that its case is judged without it."""
     verdicts = defaultdict(list)
     for overview, model in judged:
         kind = kind_of(overview.path)
         real = [(f"{kind}, {version}", features) for version, features in overview.versions.items()]
         for name, features in [*real, *overview.variants]:
             if features is not None:
-                verdicts[name].append(model.is_surely_he(features))
+                verdicts[name].append(model.is_another_stain(features))
     for name, sure in sorted(verdicts.items()):
-        print(f"surely H&E, {name}: {sum(sure)} of {len(sure)} ({np.mean(sure):.1%})")
+        print(f"surely not H&E, {name}: {sum(sure)} of {len(sure)} ({np.mean(sure):.1%})")
 
 
 def is_wrong(model: StainModel, features: Floats, stain: str) -> bool:
@@ -216,7 +237,7 @@ def measure(overviews: Sequence[Overview]) -> None:
     judged = [(each, models[each.case_number % FOLDS]) for each in overviews]
     print_errors(judged)
     print_simulated_errors(judged)
-    print_sure(judged)
+    print_dismissed(judged)
     print("Other labs' H&E, by a model fitted to the Pathology Atlas alone:")
     atlas = ("no-pen", "not-he")
     model = fit([each for each in overviews if each.path.parent.name in atlas])
@@ -230,5 +251,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     reader = Reader(arguments.data)
     pictures = [reader.read(path) for path in sorted(arguments.data.glob("overviews/*/*"))]
+    pictures += [reader.read_tiles(path) for path in sorted(arguments.data.glob("crc-tiles/*/"))]
     atomic.write_text(arguments.out, fit(pictures).model_dump_json() + "\n")
     measure(pictures)

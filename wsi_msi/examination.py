@@ -78,7 +78,7 @@ class Examiner:
             plan = replace(plan, glass=tuple(bare_glass(overview.rgb, mask).tolist()))
         tissue_mm2, marker_mm2 = region_areas_mm2(mask, slide.size, slide.mpp)
         require_readable(np.count_nonzero(overview.damaged), np.count_nonzero(mask))
-        stain = judge_stain(overview.rgb, mask, slide.other_stain)
+        stain = judge_stain(overview.rgb, mask, slide.hints)
 
         sample = Sample()
         refusal = self._too_coarse(slide)
@@ -110,7 +110,7 @@ class Examiner:
             sample = Sample(dropped=sample.dropped)
             unscored = stain.doubtful or refusal.code not in (Cause.NOT_HE, Cause.BLANK)
         else:
-            unscored = stain.doubtful or lost_share > MOST_LOST_UNREMARKED
+            unscored = lost_share > MOST_LOST_UNREMARKED
             notes += self._remarks(slide, usable_mm2, lost_share, stain.reason)
         scanned = slide.header.scanned or Level0Box(0, 0, *slide.size)
         result = SlideResult(

@@ -14,7 +14,7 @@ from wsi_msi.reading.source import UnreadableRegionError
 from wsi_msi.result import Drop
 from wsi_msi.settings import Preprocessing
 from wsi_msi.slide import Slide
-from wsi_msi.tile_quality import fault_of, focus, measure_traits
+from wsi_msi.tile_quality import focus_or_fault, measure_traits
 from wsi_msi.tiling import TilePlan, tile_box
 
 
@@ -63,11 +63,11 @@ def draw_sample(
             except UnreadableRegionError:
                 part.dropped[index] = Drop.UNREADABLE
                 continue
-            tile_focus = focus(tile, preprocessing.mpp)
-            if fault := fault_of(tile, preprocessing.mpp, tile_focus):
-                part.dropped[index] = fault
+            verdict = focus_or_fault(tile, preprocessing.mpp)
+            if isinstance(verdict, Drop):
+                part.dropped[index] = verdict
                 continue
-            part.traits.append(measure_traits(tile, tile_focus))
+            part.traits.append(measure_traits(tile, verdict))
             stain = preprocessing.stain
             usable[index] = macenko.normalise(tile, stain, plan.glass) if stain else tile
         if usable:

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from msi_core.records import Record
 from msi_core.settings import SettingsPath
 
-RULES_VERSION = 3
+RULES_VERSION = 4
 """In every result's key. Raise it when a change of code, such as a quality rule, moves results."""
 
 PLAUSIBLE_MPP = (0.05, 40.0)  # from 200x to a macro scan; print defaults such as 300 dpi lie beyond
@@ -28,6 +28,8 @@ class SlideHints(Record):
     """Used only if the file states no plausible pixel size, so it is safe on a mixed archive."""
     other_stain: str | None = None
     """The name of its stain, if that is known not to be H&E."""
+    known_he: bool = False
+    """Settles a doubt about its stain, but does not overrule colours that rule out H&E."""
     scanner: str | None = None
     icc_profiles: dict[str, SettingsPath] = Field(default_factory=dict)
     """By `scanner` or by OpenSlide's name for the vendor. One overrules an embedded profile."""

@@ -53,7 +53,7 @@ class Slide:
         """Width and height in level-0 pixels."""
         self.notes: list[str] = []
         """What a user should know about how the slide was read."""
-        self.other_stain = hints.other_stain
+        self.hints = hints
         self.mpp = self._pixel_size(hints)
         self._check_size()
         self._levels = pyramid(self.header.level_sizes)

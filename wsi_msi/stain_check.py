@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from wsi_msi.geometry import Rgb
 from wsi_msi.segmenter.segment import Region
+from wsi_msi.settings import SlideHints
 from wsi_msi.stain_model import Floats, colour_features, shipped_model
 
 # The natural-log green absorbance that a quarter of the tissue must reach.
@@ -16,7 +17,8 @@ FADED_BELOW_DENSITY = 0.12
 _IMAGE_SAMPLES, _TISSUE_SAMPLES = 15_000, 4_000
 _LEAST_TISSUE_PIXELS = 30
 _USUAL_GLASS = 245.0
-_SURE_BELOW_LOG_ODDS = -3.0  # twenty to one
+_NO_HINTS = SlideHints()
+_OTHER_COLOURS = "its colours are those of IHC, a special stain or a greyscale scan"
 
 
 @dataclass(frozen=True)
@@ -28,33 +30,33 @@ class StainJudgement:
     reason: str
     dark_field: bool = False
     doubtful: bool = False
-    """The verdict may be wrong, so its case cannot be called low risk."""
+    """It is refused but may be H&E, so its case cannot be called low risk."""
 
 
-def judge_stain(
-    rgb: Rgb, mask: NDArray[np.uint8], other_stain: str | None = None
-) -> StainJudgement:
+def judge_stain(rgb: Rgb, mask: NDArray[np.uint8], hints: SlideHints = _NO_HINTS) -> StainJudgement:
     """Judge an sRGB overview with its mask of Region values.
 
     A bright slide without tissue gives no evidence against H&E: refuse it for its lack of tissue.
     """
     if _is_dark_field(_sample(rgb).reshape(-1, 3)):
-        return _not_he("not H&E: the image is dark-field, as in fluorescence", dark_field=True)
-    if other_stain:
-        return _not_he(f"not H&E: the sheet gives it as {other_stain}")
+        return _not_he("the image is dark-field, as in fluorescence", dark_field=True)
+    if hints.other_stain:
+        return _not_he(f"the sheet gives it as {hints.other_stain}")
     density = tissue_density(rgb, mask)
     if len(density) < _LEAST_TISSUE_PIXELS:
         return StainJudgement(is_he=True, faded=False, reason="")
     model, features = shipped_model(), colour_features(density)
-    if not model.is_he(features):
-        doubtful = model.log_odds(features) > _SURE_BELOW_LOG_ODDS
-        verdict = "probably not H&E" if doubtful else "not H&E"
-        evidence = "its colours are those of IHC, a special stain or a greyscale scan"
-        return _not_he(f"{verdict}: {evidence}", doubtful=doubtful)
+    if model.is_another_stain(features):
+        return _not_he(_OTHER_COLOURS)
     faded = bool(np.percentile(density[:, 1], 75) < FADED_BELOW_DENSITY)
-    doubtful = not model.is_surely_he(features)
-    remarks = ["the stain is faded"] * faded + ["the stain may not be H&E"] * doubtful
-    return StainJudgement(is_he=True, faded=faded, reason="; ".join(remarks), doubtful=doubtful)
+    possible = model.could_be_he(features)
+    if model.is_he(features) or (possible and hints.known_he):
+        return StainJudgement(is_he=True, faded=faded, reason="the stain is faded" * faded)
+    doubt = f"is probably not H&E: {_OTHER_COLOURS}"
+    if possible:
+        doubt = "may not be H&E; if it is, write H&E in a case sheet's stain column"
+    reason = f"the stain {'is faded and ' * faded}{doubt}"
+    return StainJudgement(is_he=False, faded=faded, reason=reason, doubtful=True)
 
 
 def tissue_density(rgb: Rgb, mask: NDArray[np.uint8]) -> Floats:
@@ -69,8 +71,9 @@ def tissue_density(rgb: Rgb, mask: NDArray[np.uint8]) -> Floats:
     return np.asarray(np.log((glass + 1) / (tissue + np.float32(1))), np.float32)
 
 
-def _not_he(finding: str, **more: bool) -> StainJudgement:
-    return StainJudgement(is_he=False, faded=False, reason=f"the stain is {finding}", **more)
+def _not_he(evidence: str, *, dark_field: bool = False) -> StainJudgement:
+    reason = f"the stain is not H&E: {evidence}"
+    return StainJudgement(is_he=False, faded=False, reason=reason, dark_field=dark_field)
 
 
 def _sample(image: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -21,9 +21,7 @@ Floats = NDArray[np.floating]
 
 WEIGHTS_FILE = Path(__file__).with_suffix(".json")
 """Written by `recipes/stain_check.py`."""
-REFUSAL_COST = 4
-"""In the fit, refusing an H&E counts this many times as much as passing another stain."""
-_SURE_LOG_ODDS = math.log(4 * REFUSAL_COST)  # four to one, without that benefit of the doubt
+_SURE_LOG_ODDS, _RULED_OUT_LOG_ODDS = math.log(4), -math.log(80)
 
 # Fat and lumina, whose colour is noise, are under both this depth and this share of a deep pixel's.
 _UNSTAINED_DEPTH, _UNSTAINED_SHARE = 0.2, 0.3
@@ -57,12 +55,19 @@ class StainModel(Record):
     output_bias: float
 
     def is_he(self, features: Floats) -> bool:
-        """Plain eosin passes whatever the network says, since it has seen few labs' H&E."""
-        return _is_plainly_eosin(features) or self.log_odds(features) >= 0
+        """It takes odds of four to one or, as the network has seen few labs, plain eosin and even.
 
-    def is_surely_he(self, features: Floats) -> bool:
-        """A red chromogen can pass for plain eosin, so here the network must agree."""
+        Plain eosin cannot pass outright, since a red chromogen may look like it.
+        """
         return self.log_odds(features) >= (0 if _is_plainly_eosin(features) else _SURE_LOG_ODDS)
+
+    def could_be_he(self, features: Floats) -> bool:
+        """Whether a laboratory that calls it H&E is to be believed."""
+        return self.log_odds(features) >= -_SURE_LOG_ODDS or _is_plainly_eosin(features)
+
+    def is_another_stain(self, features: Floats) -> bool:
+        """Whether H&E is so unlikely that a case can be judged without this slide."""
+        return self.log_odds(features) <= _RULED_OUT_LOG_ODDS and not _is_plainly_eosin(features)
 
     def log_odds(self, features: Floats) -> float:
         """The network's own view: above zero for H&E."""

@@ -14,6 +14,12 @@ _OTHERS = (
 _OTHER = re.compile(rf"\b({'|'.join(_OTHERS)})\b")
 # What may stand beside a name. Any other word, as in "recut for IHC", may mean that it is H&E.
 _FILLER = re.compile(r"\b(stain|blue|red|acid|schiff|van|and|ab|d|s|x?\d+)\b|\W")
+_HE = re.compile(r"(he|ha?ematoxylin(and)?eosin|hande)(stain)?(x?\d+)?")
+
+
+def names_he(name: str) -> bool:
+    """Whether this names H&E and nothing else."""
+    return bool(_HE.fullmatch(re.sub(r"[\s&+/._-]", "", name.lower())))
 
 
 def names_another_stain(name: str) -> bool:

@@ -1,5 +1,7 @@
 """Judges one tile from its own pixels."""
 
+import math
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -19,37 +21,33 @@ _GLASS_BELOW_CONTRAST = 1.5
 _EDGE_LEVELS, _GLASS_BELOW_SHARE = 10, 0.2
 
 
-def focus(tile: Rgb, mpp: float) -> float:
-    """Detail at about 1 µm over detail at 4 µm: a ratio, so that pale tissue is not "blurred"."""
-    fine = _green_at_focus_scale(tile, mpp)
-    fine_detail, coarse_detail = _detail(fine), _detail(cv2.pyrDown(cv2.pyrDown(fine)))
-    # Rounding to 8 bits alone gives a Laplacian with a variance of 20/12.
-    return float(max(fine_detail**2 - 20 / 12, 0) ** 0.5 / max(coarse_detail, 1e-3))
+def focus_or_fault(tile: Rgb, mpp: float) -> float | Drop:
+    """Why this tile should be dropped or, if it should not, its focus.
 
-
-def fault_of(tile: Rgb, mpp: float, tile_focus: float) -> Drop | None:
-    """Why this tile should be dropped, if it should."""
+    That is detail at about 1 µm over detail at 4 µm: a ratio, so that pale tissue is not "blurred".
+    """
     if cv2.meanStdDev(tile)[1].max() < _GLASS_BELOW_CONTRAST:
         return Drop.GLASS
-    if tile_focus < _BLURRED_BELOW:
+    halvings = [_green_at_focus_scale(tile, mpp)]
+    for _ in range(4):
+        halvings.append(cv2.pyrDown(halvings[-1]))
+    details = [_detail(image) for image in halvings]
+    # Rounding to 8 bits alone gives a Laplacian with a variance of 20/12.
+    focus = math.sqrt(max(details[0] ** 2 - 20 / 12, 0)) / max(details[2], 1e-3)
+    if focus < _BLURRED_BELOW:
         return Drop.BLURRED
-    fine = _green_at_focus_scale(tile, mpp)
-    if _share_with_edges(fine) < _GLASS_BELOW_SHARE:
+    if _share_with_edges(halvings[0]) < _GLASS_BELOW_SHARE:
         return Drop.GLASS
-    return Drop.BLURRED if _is_coarsely_blurred(fine) else None
+    # The same ratio at coarser scales, where a camera's noise cannot pass for detail.
+    for finer, limit in enumerate(_COARSELY_BLURRED_BELOW, 1):
+        large_enough = min(halvings[finer + 2].shape) >= _LEAST_SIDE_PX
+        if large_enough and details[finer] < limit * details[finer + 2]:
+            return Drop.BLURRED
+    return focus
 
 
 def _detail(image: NDArray[np.uint8]) -> float:
     return float(cv2.meanStdDev(cv2.Laplacian(image, cv2.CV_16S))[1][0, 0])
-
-
-def _is_coarsely_blurred(image: NDArray[np.uint8]) -> bool:
-    """The ratio of `focus` at coarser scales, where a camera's noise cannot pass for detail."""
-    details: list[float] = []
-    while len(details) < 4 and min((image := cv2.pyrDown(image)).shape) >= _LEAST_SIDE_PX:
-        details.append(_detail(image))
-    pairs = zip(details, details[2:], _COARSELY_BLURRED_BELOW, strict=False)
-    return any(finer < limit * coarser for finer, coarser, limit in pairs)
 
 
 def _share_with_edges(fine: NDArray[np.uint8]) -> float:

@@ -8,8 +8,10 @@ import numpy as np
 import tifffile
 
 from wsi_msi.geometry import Level0Box
+from wsi_msi.result import Drop
 from wsi_msi.synthetic.scene import SceneSpec, draw_scene
 from wsi_msi.synthetic.writer import write_slide
+from wsi_msi.tile_quality import focus_or_fault
 
 
 @functools.lru_cache(maxsize=8)
@@ -84,3 +86,9 @@ def assert_shows(slide, pixels, corner=(0, 0), downsamples=(1, 2, 4, 8)):
         greys = [image.mean(axis=2) for image in (seen, expected)]
         shift, _ = cv2.phaseCorrelate(*greys)
         assert np.abs(shift).max() < 0.5, f"shifted by {shift} at {factor}"
+
+
+def fault_of(tile, mpp):
+    """Why a tile would be dropped, or None."""
+    verdict = focus_or_fault(tile, mpp)
+    return verdict if isinstance(verdict, Drop) else None

@@ -13,7 +13,7 @@ from msi_core.pooling import Bag, sigmoid
 from msi_core.runtime import Compute
 from tests.builders.runs import respecified
 from tests.builders.slide_models import TINY_PREPROCESSING
-from tests.builders.slides import damage_tiles, scene, slide_file, write_tiff
+from tests.builders.slides import damage_tiles, fault_of, scene, slide_file, write_tiff
 from wsi_msi import macenko, stored
 from wsi_msi.geometry import Level0Box
 from wsi_msi.pictures.files import load_image
@@ -26,7 +26,6 @@ from wsi_msi.stain_model import StainModel
 from wsi_msi.stored import StoredTiles
 from wsi_msi.synthetic.scene import SceneSpec, draw_scene
 from wsi_msi.synthetic.tissue import tissue_tiles
-from wsi_msi.tile_quality import fault_of, focus
 
 
 def load(model, threads=1):
@@ -138,7 +137,7 @@ def test_a_smear_on_the_glass_is_not_tissue_but_faded_tissue_is():
     noise = np.random.default_rng(0).integers(-2, 3, (224, 224, 1))
     smear = np.uint8(235 + 8 * np.sin(np.arange(224) / 20)[:, None, None] + noise + np.zeros(3))
     faded = np.uint8(245 * (tissue_tiles(1, 224, 1.0, 0)[0] / 245) ** 0.25)
-    assert [fault_of(tile, 1.0, focus(tile, 1.0)) for tile in (smear, faded)] == ["glass", None]
+    assert [fault_of(tile, 1.0) for tile in (smear, faded)] == ["glass", None]
 
 
 @pytest.mark.parametrize(("blur_um", "noise"), [(4, 3), (6, 2), (8, 4)])
@@ -147,7 +146,7 @@ def test_camera_noise_does_not_pass_for_focus(blur_um, noise):
     for sharp in tissue_tiles(3, 224, 1.0, 0):
         tiles = [sharp, cv2.GaussianBlur(sharp, (0, 0), blur_um)]
         noisy = [np.uint8(np.clip(tile + grain, 0, 255)) for tile in tiles]
-        assert [fault_of(tile, 1.0, focus(tile, 1.0)) for tile in noisy] == [None, "blurred"]
+        assert [fault_of(tile, 1.0) for tile in noisy] == [None, "blurred"]
 
 
 def test_a_small_piece_on_a_huge_canvas_is_drawn_from_the_slide(scorer, tmp_path, monkeypatch):
@@ -245,11 +244,11 @@ def test_the_central_224_pixels_are_scored():
 
 
 def test_a_doubtful_stain_leaves_tissue_unscored(score, tmp_path, monkeypatch):
-    monkeypatch.setattr(StainModel, "is_he", lambda *_: False)
-    for log_odds, unscored in ((-1, True), (-9, False)):
+    monkeypatch.setattr("wsi_msi.stain_model._is_plainly_eosin", lambda _: False)
+    for log_odds, unscored in ((1, True), (-1, True), (-9, False)):
         monkeypatch.setattr(StainModel, "log_odds", lambda *_, odds=log_odds: odds)
         result, _ = score(slide_file(tmp_path / f"{log_odds}.svs"))
-        assert (result.cause, result.tissue_unscored) == ("not_he", unscored)
+        assert (result.cause, result.bag, result.tissue_unscored) == ("not_he", None, unscored)
 
 
 def test_macenko_undoes_a_change_of_stain_and_leaves_glass():
@@ -280,12 +279,3 @@ def test_tiles_in_folders_below_are_not_passed_over(score, tmp_path):
         Image.fromarray(tile).save(tmp_path / "tiles" / folder / "tile.png")
     with pytest.raises(InputError, match="more holds pictures"):
         score(tmp_path / "tiles")
-
-
-def test_a_stain_that_barely_passes_is_scored_but_clears_nobody(score, tmp_path, monkeypatch):
-    monkeypatch.setattr("wsi_msi.stain_model._is_plainly_eosin", lambda _: False)
-    for log_odds, doubtful in ((0.5, True), (3, False)):
-        monkeypatch.setattr(StainModel, "log_odds", lambda *_, odds=log_odds: odds)
-        result, _ = score(slide_file(tmp_path / f"{log_odds}.svs"))
-        assert (result.status, result.tissue_unscored) == ("scored", doubtful)
-        assert ("may not be H&E" in result.reason) == doubtful

@@ -5,8 +5,9 @@ from PIL import Image, ImageCms
 
 from tests.builders.overviews import DAB, EOSIN, HAEMATOXYLIN, overview
 from wsi_msi.segmenter.segment import Region
-from wsi_msi.stain_check import judge_stain, tissue_density
-from wsi_msi.stain_model import colour_features, shipped_model
+from wsi_msi.settings import SlideHints
+from wsi_msi.stain_check import judge_stain
+from wsi_msi.stain_model import StainModel
 
 FAST_RED = np.array([0.21, 0.85, 0.48])
 ANILINE_BLUE = np.array([0.85, 0.51, 0.11])
@@ -33,10 +34,9 @@ def test_blood_beside_dense_nuclei_passes():
     assert judge_stain(*overview(first=np.array([1.3, 2, 0.7]), second=[0.3, 2, 1.4])).is_he
 
 
-def test_ihc_that_colour_correction_turned_mauve_clears_no_case():
+def test_ihc_that_colour_correction_turned_mauve_is_refused():
     mauve, pinkish_dab = np.array([0.7, 0.88, 0.42]), np.array([0.08, 0.15, 0.15])
-    judgement = judge_stain(*overview(first=mauve, second=pinkish_dab))
-    assert judgement.doubtful or not judgement.is_he
+    assert not judge_stain(*overview(first=mauve, second=pinkish_dab)).is_he
 
 
 def test_only_a_weak_stain_is_faded():
@@ -100,13 +100,20 @@ def test_fat_and_marker_do_not_count():
     assert judge_stain(rgb, mask).is_he
 
 
-def test_plain_eosin_passes_whatever_the_network_says_but_then_in_doubt():
-    refusing = shipped_model().model_copy(update={"output_bias": -1000.0})
+def test_plain_eosin_has_the_benefit_of_the_doubt(monkeypatch):
     he, ihc = overview(), with_bands(0.7 * HAEMATOXYLIN, 2 * FAST_RED)
-    assert refusing.is_he(colour_features(tissue_density(*he)))
-    assert not refusing.is_surely_he(colour_features(tissue_density(*he)))
-    assert shipped_model().is_surely_he(colour_features(tissue_density(*he)))
-    assert not refusing.is_he(colour_features(tissue_density(*ihc)))
+    monkeypatch.setattr(StainModel, "log_odds", lambda *_: 1)
+    assert judge_stain(*he).is_he and not judge_stain(*ihc).is_he
+    monkeypatch.setattr(StainModel, "log_odds", lambda *_: -1000)
+    assert judge_stain(*he).doubtful and not judge_stain(*ihc).doubtful
+
+
+def test_the_sheet_settles_a_doubt_but_does_not_make_ihc_he(monkeypatch):
+    ihc, said = overview(second=3 * DAB), SlideHints(known_he=True)
+    assert not judge_stain(*ihc, said).is_he
+    monkeypatch.setattr(StainModel, "log_odds", lambda *_: 0)
+    assert "stain column" in judge_stain(*ihc).reason
+    assert judge_stain(*ihc, said).is_he
 
 
 def test_fluorescence_that_fills_the_image_is_refused():

@@ -3,7 +3,7 @@ import pytest
 import msi_screen
 from tests.builders.runs import read_rows
 from tests.builders.slides import slide_file
-from wsi_msi.stain_names import names_another_stain
+from wsi_msi.stain_names import names_another_stain, names_he
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,20 @@ def test_other_stains_are_known(name):
 )
 def test_he_and_unknown_words_leave_it_to_the_colours(name):
     assert not names_another_stain(name)
+
+
+def test_only_a_plain_name_vouches_for_he():
+    plain = ["H&E", "he", "H + E", "H and E", "H&E x3", "Hematoxylin-Eosin", "HE_stain"]
+    assert all(map(names_he, plain))
+    assert not any(map(names_he, ["", "HER2", "PAS + HE", "not H&E", "H&E?", "haematoxylin"]))
+
+
+def test_the_sheets_word_for_he_reaches_the_slide(tmp_path):
+    (tmp_path / "a.svs").touch()
+    sheet, settings = tmp_path / "sheet.csv", msi_screen.RunSettings()
+    sheet.write_text("case_id,slide,stain\n1,a.svs,H&E\n")
+    (case,) = msi_screen.read_sheet(sheet)
+    assert settings.hints_for(case.slides[0]).known_he
 
 
 def test_a_slide_that_the_sheet_calls_pas_is_left_out(tmp_path, tiny_model):

@@ -10,13 +10,13 @@ import pytest
 from PIL import Image, ImageCms
 
 from msi_core.errors import InputError
+from tests.builders.slides import fault_of
 from wsi_msi.stain_check import judge_stain
 from wsi_msi.synthetic.canvas import Canvas, ellipses
 from wsi_msi.synthetic.scanners import SCANNERS, icc_profile, to_scanner
 from wsi_msi.synthetic.scene import SceneSpec, draw_scene
 from wsi_msi.synthetic.tissue import tissue_tiles
 from wsi_msi.synthetic.writer import write_slide
-from wsi_msi.tile_quality import fault_of, focus
 
 OVERVIEW = SceneSpec(seed=3, mpp=8)
 
@@ -48,7 +48,7 @@ def test_tiles_follow_their_seed():
 @pytest.mark.parametrize("mpp", [0.25, 0.5, 1.0, 2.0])
 def test_tiles_are_in_focus(mpp, planted):
     tiles = tissue_tiles(8, 224, mpp, seed=0, planted=planted)
-    assert [fault_of(tile, mpp, focus(tile, mpp)) for tile in tiles] == [None] * 8
+    assert [fault_of(tile, mpp) for tile in tiles] == [None] * 8
 
 
 def test_planted_pattern_differs_in_texture_more_than_in_colour():
