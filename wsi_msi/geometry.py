@@ -11,6 +11,8 @@ Rgb = NDArray[np.uint8]
 """An image with axes (row, column, channel)."""
 
 _LEVEL_SLACK = 1.03  # so that a level at 4.003 serves a request for 4
+# Not compressed twice, it stays as sharp as level 0 averaged down. A GT450's half needs 1.052.
+_DECODED_LEVEL_SLACK = 1.06
 _PADDING_PX = (256, 512)  # the least and the most to which levels are padded
 
 
@@ -103,14 +105,18 @@ class Level:
 
     index: int
     downsample: float
+    most_enlarged: float = _LEVEL_SLACK
 
     @property
     def frame(self) -> Frame:
         return Frame(self.downsample, self.downsample)
 
 
-def pyramid(sizes: Sequence[tuple[int, int]]) -> list[Level]:
-    """The levels whose scale is certain, finest first, from each one's width and height."""
+def pyramid(sizes: Sequence[tuple[int, int]], decoded: Sequence[int] = ()) -> list[Level]:
+    """The levels whose scale is certain, finest first, from each one's width and height.
+
+    `decoded` has the downsamples of further levels, which serve where none is stored.
+    """
     levels = [Level(0, 1.0)]
     for index, size in enumerate(sizes[1:], 1):
         plain = _plain_downsample(sizes[0], size)
@@ -119,7 +125,12 @@ def pyramid(sizes: Sequence[tuple[int, int]]) -> list[Level]:
             possible = plain  # it continues the pyramid's step
         if len(possible) == 1 and (downsample := possible.pop()) > levels[-1].downsample:
             levels.append(Level(index, downsample))
-    return levels
+    levels += [
+        Level(index, downsample, _DECODED_LEVEL_SLACK)
+        for index, downsample in enumerate(decoded, len(sizes))
+        if not any(math.isclose(level.downsample, downsample, rel_tol=0.01) for level in levels)
+    ]
+    return sorted(levels, key=lambda level: level.downsample)
 
 
 def is_reduction(size: tuple[int, int], full: tuple[int, int]) -> bool:
@@ -130,8 +141,11 @@ def is_reduction(size: tuple[int, int], full: tuple[int, int]) -> bool:
 
 def levels_for(levels: Sequence[Level], downsample: float) -> list[Level]:
     """The levels with enough detail for a request, cheapest first. Level 0 always serves."""
-    coarsest = max(downsample * _LEVEL_SLACK, 1)
-    return [level for level in reversed(levels) if level.downsample <= coarsest]
+    return [
+        level
+        for level in reversed(levels)
+        if level.downsample <= max(downsample * level.most_enlarged, 1)
+    ]
 
 
 def _plain_downsample(full: tuple[int, int], size: tuple[int, int]) -> set[float]:

@@ -56,7 +56,7 @@ class Slide:
         self.hints = hints
         self.mpp = self._pixel_size(hints)
         self._check_size()
-        self._levels = pyramid(self.header.level_sizes)
+        self._levels = pyramid(self.header.level_sizes, self.header.decoded_reductions)
         self.profile_source: ProfileSource = "none"
         self._to_srgb = self._colour_conversion(hints)
 

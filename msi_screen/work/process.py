@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from msi_screen.work.tasks import Task
 
 
+pebble.CONSTS.sleep_unit = 0.02  # closing waits for one such poll, by default of 0.1 s
+
 _started_early: list[WorkerProcess] = []
 
 

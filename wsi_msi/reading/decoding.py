@@ -23,17 +23,20 @@ def decode_jpeg(
     *,
     stored_as_rgb: bool,
     tables: bytes | None = None,
-    eighth: bool = False,
+    reduction: int = 1,
 ) -> Rgb:
     """Strictly, as OpenSlide does: most decoders paint over damage and say nothing.
 
-    With `eighth`, each block of 8 by 8 pixels gives only its mean.
+    With a `reduction` of 2 or 8, each square of so many pixels gives only its mean.
     """
     marker = _ADOBE_RGB_MARKER if stored_as_rgb else b""
     stream = data[:2] + marker + (tables or b"")[2:-2] + data[2:]
-    width, height = (side // (8 if eighth else 1) + _JPEG_BLOCK_PX for side in size)
+    width, height = (side // reduction + _JPEG_BLOCK_PX for side in size)
     room = np.empty(width * height * 3, np.uint8)
-    smallest = {"min_width": 1, "min_height": 1} if eighth else {}
+    smallest = {}
+    if reduction > 1:  # by its own size, since a tile at the edge may be cut short
+        rows, columns, *_ = simplejpeg.decode_jpeg_header(stream)
+        smallest = {"min_width": -(-columns // reduction), "min_height": -(-rows // reduction)}
     pixels: Rgb = simplejpeg.decode_jpeg(stream, buffer=room, strict=True, **smallest)
     return pixels
 

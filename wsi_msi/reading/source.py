@@ -32,6 +32,8 @@ class Header:
     mpp: tuple[float, float] | None
     """Across and down, as stated and however implausible."""
     icc_profile: bytes | None
+    decoded_reductions: tuple[int, ...] = ()
+    """The downsamples of further levels, after the stored ones, that are decoded from level 0."""
     scanned: Level0Box | None = None
     """The part of the canvas that holds pixels, where the format says."""
     background: tuple[int, int, int] = WHITE

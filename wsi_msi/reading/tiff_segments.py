@@ -41,13 +41,13 @@ class TiffSegments:
         self.plain_jpeg = (page.compression, page.shaped[-1]) == (COMPRESSION.JPEG, 3)
         """Whether each segment is a JPEG of three colours."""
 
-    def samples(self, index: int, *, eighth: bool = False) -> NDArray[Any] | None:
-        """A segment as it is stored, with axes (row, column, sample). `eighth` needs JPEG."""
+    def samples(self, index: int, *, reduction: int = 1) -> NDArray[Any] | None:
+        """A segment as it is stored, with axes (row, column, sample). Only JPEG is reduced."""
         if not self.stored.flat[index]:
             return None
         stored = [(page, self._bytes(*spans[index])) for page, spans in self._planes]
         with decoding_a_segment():
-            planes = [self._decode(page, data, index, eighth) for page, data in stored]
+            planes = [self._decode(page, data, index, reduction) for page, data in stored]
             return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
 
     def ends_in_zeros(self) -> bool:
@@ -107,14 +107,18 @@ class TiffSegments:
             self.page.parent.filehandle.seek(offset)
             return bytes(self.page.parent.filehandle.read(length))
 
-    def _decode(self, page: Any, data: bytes, index: int, eighth: bool) -> NDArray[Any]:
+    def _decode(self, page: Any, data: bytes, index: int, reduction: int) -> NDArray[Any]:
         if self._raw:
             samples = np.frombuffer(data, page.dtype.newbyteorder(page.parent.byteorder))
             return samples.reshape(-1, self.size[0], page.shaped[-1]).astype(page.dtype, copy=False)
         if self.plain_jpeg:
             rgb = page.photometric == PHOTOMETRIC.RGB
             return decode_jpeg(
-                data, self.segment_size, stored_as_rgb=rgb, tables=page.jpegtables, eighth=eighth
+                data,
+                self.segment_size,
+                stored_as_rgb=rgb,
+                tables=page.jpegtables,
+                reduction=reduction,
             )
         if page.compression in TIFF.IMAGE_COMPRESSIONS:  # tifffile bounds the other codecs' output
             require_fit(data, self.segment_size)

@@ -36,12 +36,13 @@ class TiffSource:
             levels = _sound_levels(scan_pages(self._file))
             self._grids = [_grid_of(level) for level in levels]
             _require_no_second_scan(doubtful_reduction(self._file, levels[0].page), self._grids[0])
-            if len(levels) == 1:
-                self._grids += _at_an_eighth(levels[0])
+            reductions = _reductions_to_decode(levels[0], len(levels))
+            self._grids += [_reduced_grid(levels[0], factor) for factor in reductions]
             page = levels[0].page
             self.header = Header(
                 vendor="aperio" if self._file.is_svs else "generic-tiff",
-                level_sizes=tuple(grid.size for grid in self._grids),
+                level_sizes=tuple(level.size for level in levels),
+                decoded_reductions=tuple(reductions),
                 mpp=stated_mpp(self._file, page),
                 icc_profile=memoryview(page.iccprofile).tobytes() if page.iccprofile else None,
                 synthetic=SYNTHETIC_MARK in page.description,
@@ -101,13 +102,19 @@ def _has_holes(reduced: TiffSegments, full: TiffSegments, downsample: float) -> 
     return not reduced.stored[rows, columns].all()
 
 
-def _at_an_eighth(full: TiffSegments) -> list[SegmentGrid]:
-    """A level for a large slide that has none: JPEG gives one for a quarter of the work."""
-    (width, height), (tile_width, tile_height) = full.size, full.segment_size
-    if max(full.size) <= _NEEDS_A_PYRAMID_PX or tile_width % 8 or tile_height % 8:
-        return []
+def _reductions_to_decode(full: TiffSegments, stored_levels: int) -> list[int]:
+    """JPEG gives a half or an eighth of its size for much less work than decoding it whole."""
     if not full.plain_jpeg or full.page.dtype != np.uint8:
         return []
-    size = (math.ceil(width / 8), math.ceil(height / 8))
-    decode = functools.partial(full.samples, eighth=True)
-    return [SegmentGrid(size, (tile_width // 8, tile_height // 8), decode)]
+    lacks_a_pyramid = stored_levels == 1 and max(full.size) > _NEEDS_A_PYRAMID_PX
+    wanted = (2, 8) if lacks_a_pyramid else (2,)
+    return [factor for factor in wanted if math.gcd(*full.segment_size) % factor == 0]
+
+
+def _reduced_grid(full: TiffSegments, factor: int) -> SegmentGrid:
+    (width, height), (tile_width, tile_height) = full.size, full.segment_size
+    return SegmentGrid(
+        (math.ceil(width / factor), math.ceil(height / factor)),
+        (tile_width // factor, tile_height // factor),
+        functools.partial(full.samples, reduction=factor),
+    )

@@ -257,8 +257,24 @@ def test_a_file_whose_index_is_not_yet_written_is_not_blank_glass(tmp_path):
 def test_a_large_slide_without_a_pyramid_gets_a_level_at_an_eighth(tmp_path):
     pixels = np.tile(chart(), (1, 7, 1))[:771, :8901]
     with open_slide(write_tiff(tmp_path / "a.tif", pixels, compression="jpeg")) as slide:
-        assert slide.header.level_sizes == ((8901, 771), (1113, 97))
+        assert slide.header.decoded_reductions == (2, 8)
         assert_shows(slide, chart(), corner=(6 * 1280, 0), downsamples=(8,))
         box = Level0Box(7680, 0, 1024, 768)
         averaged = shrunk(slide.read(box, 1024, 768), 16)
         assert cv2.absdiff(slide.read(box, 64, 48), averaged).mean() < 1.5
+
+
+@pytest.mark.parametrize("layout", [TILED, {"rowsperstrip": 64}])
+@pytest.mark.parametrize("downsample", [1.9, 2, 2.2])
+def test_jpeg_decoded_at_half_size_is_as_sharp_and_in_place(tiff, layout, downsample):
+    pixels = scene().pixels[:771, :1002]
+    jpeg = tiff((pixels, {"compression": "jpeg", "photometric": "rgb", **layout}))
+    with open_slide(jpeg) as slide:
+        assert slide.header.decoded_reductions == (2,)
+        whole = Level0Box(0, 0, 1002, 770)
+        size = round(1002 / downsample), round(770 / downsample)
+        found = slide.read(whole, *size)
+        averaged = cv2.resize(slide.read(whole, 1002, 770), size, interpolation=cv2.INTER_AREA)
+    sharpness = [cv2.Laplacian(each[..., 1], cv2.CV_32F).std() for each in (found, averaged)]
+    assert cv2.absdiff(found, averaged).mean() < 3
+    assert sharpness[0] == pytest.approx(sharpness[1], rel=0.15)
