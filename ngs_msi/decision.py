@@ -17,6 +17,8 @@ _MIN_LOCI_FOR_DIRECTION = 10
 _MAX_LENGTHENED_SHARE = 0.4
 _MIN_WIDESPREAD_LOCI = 3
 _MAX_DUPLICATE_SHARE = 0.15  # of the changed reads; real libraries gave 3 to 12%
+_MIN_SUPPORTING_Z = 1.0  # stable tumours lie around -1, as the test allows them some excess
+_MIN_HOMOPOLYMER_SHARE = 0.4  # of `min_loci`
 _IHC = "confirm by MMR IHC"
 _DETECTION_LIMIT = (
     "MSI can be missed in under about 5% of the cells, or 15% with few loci and little depth."
@@ -143,6 +145,11 @@ def _doubt_of_mss(
         return f"the stated tumour content of {tumor_percent:g}% is too low to rule MSI out"
     if len(test.loci) < settings.min_loci:
         return f"the length test could measure too few loci, under {settings.min_loci}"
+    homopolymers = sum(locus.paired.locus.unit_bp == 1 for locus in test.loci)
+    if homopolymers < _MIN_HOMOPOLYMER_SHARE * settings.min_loci:
+        return (
+            f"only {homopolymers} loci are homopolymers, and it is nearly blind to others"
+        )
     return None
 
 
@@ -173,6 +180,8 @@ def _doubt_of_msi(
         return "the tumour has more PCR stutter than the normal, which looks the same"
     if not is_unstable and without_clonal_loci != "MSI-H":  # the test counts a clonal locus once
         return "only from a few clonal changes, which stable tumours have too"
+    if lengths == "stable" and test.shortening_z < _MIN_SUPPORTING_Z:
+        return "the tumour has no more shortened repeats than stutter explains, so it may be noise"
     return None
 
 

@@ -37,7 +37,10 @@ def _unrelated(pair: PairReads, test: LengthTest) -> NotAssessable | None:
     if private >= _MIN_SNPS and private >= both / 3:
         evidence = f"{tumor_only} SNP alleles are the tumour's alone, {normal_only} the normal's"
     elif both < _CONFIRMING_SNPS and (foreign := _foreign_repeat_alleles(test)):
-        evidence = f"inherited repeat lengths differ at {foreign} of {len(test.loci)} loci"
+        evidence = (
+            f"inherited repeat lengths differ at {foreign} of {len(test.loci)} loci (as they "
+            "also can in a nearly pure MSI tumour, if most loci are not homopolymers)"
+        )
     else:
         return None
     return NotAssessable(

@@ -124,6 +124,10 @@ def _check_files(cases: Sequence[ReadCase], reference: Path | None) -> bool:
                     f"cases {owner.case_id} and {case.case_id} share the reads of {path.name}; "
                     "if they are one patient, give them one patient_id"
                 )
+            elif path == case.tumor == owner.tumor and owner.is_msi != case.is_msi:
+                faults.append(
+                    f"cases {owner.case_id} and {case.case_id} give {path.name} both labels"
+                )
     refuse_faults("the sheet", faults)
     return is_simulated
 

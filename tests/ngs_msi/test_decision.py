@@ -15,6 +15,8 @@ from ngs_msi.stutter import Stutter
 def decided(
     network, percent, tumor_percent=None, stutter=1.0, lengthened=0, rest=None, tested=100, **found
 ):
+    if network == "MSI-H":  # as dilute MSI gives
+        found.setdefault("shortening_z", 2)
     locus = PairedLocus(Locus("1", 0, 20, 1), None, None)
     loci = [
         LocusTest(locus, 1, 0, n < percent, False, 1 if n < lengthened else -1)
@@ -42,6 +44,22 @@ def test_the_network_alone_says_so_and_advises_ihc():
         assert "network alone" in decided("MSI-H", percent)[1]
         assert "IHC" in decided("MSI-H", percent)[1]
     assert "alone" not in decided("MSI-H", 30)[1]
+
+
+def test_the_network_alone_needs_some_shortened_repeats():
+    calls = [decided("MSI-H", 0, shortening_z=z)[0] for z in (-1.4, 0.5, 1.5)]
+    assert calls == ["indeterminate", "indeterminate", "MSI-H"]
+    assert decided("MSI-H", 5, shortening_z=-1.4)[0] == "MSI-H"
+
+
+def test_a_panel_with_few_homopolymers_rules_nothing_out():
+    mono, di = (
+        LocusTest(PairedLocus(Locus("1", 0, 20, unit_bp), None, None), 1, 0, False, False, 0)
+        for unit_bp in (1, 2)
+    )
+    for homopolymers, expected in ((19, "indeterminate"), (20, "MSS")):
+        test = LengthTest([mono] * homopolymers + [di] * 60, Stutter())
+        assert decide("MSS", "MSS", test, None, ReadSettings())[0] == expected
 
 
 def test_low_tumour_content_withholds_only_mss():

@@ -71,6 +71,12 @@ def test_training_goes_on_from_a_bundle(trained, cases, recipe, tmp_path):
     assert after.validation["auc"] == 1
 
 
+def test_one_tumour_with_both_labels_is_refused(cases, recipe, tmp_path):
+    twin = replace(cases[0], case_id="twin", is_msi=not cases[0].is_msi)
+    with pytest.raises(InputError, match="both labels"):
+        train_reads([*cases, twin], tmp_path / "model", recipe)
+
+
 def test_leaks_and_tiny_cohorts_are_refused(cases, recipe, tmp_path):
     copy = replace(cases[0], case_id="copy", patient_id="someone else")
     with pytest.raises(InputError, match="share the reads"):
