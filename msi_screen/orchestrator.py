@@ -82,6 +82,7 @@ class _Run:
             write_derived(worklist)
         self._complete_heatmaps(worklist)
         self._note_unused_mpp()
+        self._note_unused_profiles()
         return RunReport(worklist, reused, self.notices)
 
     def _worklist(self) -> Worklist:
@@ -106,6 +107,21 @@ class _Run:
                 f"Slides that state a pixel size other than --mpp, and keep it: {len(stated):,} "
                 f"(such as {stated[0]}). Only the sheet's mpp column overrules a file."
             )
+
+    def _note_unused_profiles(self) -> None:
+        if not self.settings.icc_profiles:
+            return
+        used = {
+            self.settings.hints_for(self.plan.slides.entries[name]).profile_for(result.vendor)
+            for name, stored in self.results.slides.items()
+            if (result := stored.result).vendor
+        }
+        self.notices += [
+            f"icc_profiles.{key} corrected no slide: none has that scanner in the sheet, or "
+            "that vendor in its file."
+            for key, path in self.settings.icc_profiles.items()
+            if path not in used
+        ]
 
     def _score(
         self, stage: str, slide_ids: list[str], precision: Precision | None = None

@@ -13,7 +13,7 @@ from msi_core.progress import Progress, silent
 from msi_core.tables import write_table
 from msi_screen.cases import SlideEntry
 from msi_screen.inputs import Inputs, gather_inputs
-from msi_screen.planning.slides import check_profiles
+from msi_screen.profiles import check_profiles
 from msi_screen.settings import RunSettings
 from msi_screen.work.dispatch import Dispatcher
 from msi_screen.work.tasks import ModelRef, SegmentImage
@@ -47,8 +47,8 @@ def segment(
     settings, folder = settings or RunSettings(), Path(out).absolute()
     require_writable(folder)
     segmenter = ModelRef.of(open_bundle(settings.segmenter, "segmenter"))
-    check_profiles(settings)
     found = gather_inputs(inputs, settings, folder, pictures=True)
+    check_profiles(settings, found.cases)
     slides = [slide for case in found.cases for slide in case.slides]
     slides = [slide for slide in slides if not slide.path.name.endswith((_MASK, _OVERLAY))]
 

@@ -1,14 +1,13 @@
 """The slides of a run, and the models that they go through."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from msi_core.bundle import Bundle
-from msi_core.errors import InputError, describe
-from msi_core.fingerprint import sha256_file
 from msi_core.progress import Progress
 from msi_core.runtime import Precision
 from msi_screen.cases import Case
 from msi_screen.planning.assay import AssayPlan
+from msi_screen.profiles import check_profiles
 from msi_screen.runs.folder import RunFolder
 from msi_screen.runs.records import Provenance, Stored
 from msi_screen.settings import RunSettings
@@ -24,7 +23,7 @@ class SlidePlan(AssayPlan[SlideResult]):
 
     def __init__(
         self,
-        cases: Iterable[Case],
+        cases: Sequence[Case],
         bundle: Bundle,
         segmenter: Bundle,
         settings: RunSettings,
@@ -37,7 +36,8 @@ class SlidePlan(AssayPlan[SlideResult]):
         self._models = ModelRef.of(bundle), ModelRef.of(segmenter)
         self._weights = (bundle.weights_checksum, segmenter.checksum)
         method = bundle.spec(SlideModel).model_dump(mode="json", include={"preprocessing", "bag"})
-        self._method = method | {"rules": RULES_VERSION, "icc_profiles": check_profiles(settings)}
+        profiles = check_profiles(settings, cases)
+        self._method = method | {"rules": RULES_VERSION, "icc_profiles": profiles}
         self.sources = self.find_sources("Checking slides", self.entries, progress)
         self._state_their_mpp = set(filter(self._was_scored_without_mpp, self.entries))
 
@@ -81,17 +81,3 @@ class SlidePlan(AssayPlan[SlideResult]):
             settings=self._method | hints,
             bundle_checksum=self._models[0].checksum,
         )
-
-
-def check_profiles(settings: RunSettings) -> dict[str, str]:
-    """The checksum of each ICC profile that the settings give. A bad one is refused."""
-    checksums = {}
-    for scanner, path in settings.icc_profiles.items():
-        from wsi_msi.colour import ToSrgb
-
-        try:
-            ToSrgb(path.read_bytes())
-        except (OSError, InputError) as error:
-            raise InputError(f"icc_profiles.{scanner} ({path}): {describe(error)}") from error
-        checksums[scanner] = sha256_file(path)
-    return checksums

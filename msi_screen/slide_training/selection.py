@@ -14,6 +14,7 @@ from msi_core.training.team import share_out
 from msi_screen.cases import Case, SlideEntry
 from msi_screen.columns import carried_cell
 from msi_screen.gleason import grade_outside
+from msi_screen.profiles import check_profiles
 from msi_screen.slide_training.recipe import Exclusions, SlideRecipe
 from wsi_msi.identity import fingerprint_slide, slide_in_folder
 from wsi_msi.training.slide.tile_cache import SlideSource
@@ -91,6 +92,7 @@ def select(
     # The default's column need not exist, but a mistyped one must not let its slides in.
     for column in sorted(recipe.exclude.where.keys() - Exclusions().where.keys()):
         _require_some(cases, column, "exclude.where")
+    check_profiles(recipe.reading, cases)
     eligible = []
     for case in cases:
         if reason := _reason_in_sheet(case, recipe.exclude):

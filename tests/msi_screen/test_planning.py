@@ -116,3 +116,11 @@ def test_the_float32_margin_lies_around_the_calibrated_threshold():
     model = SlideModel(calibration=calibration, operating_point=point)
     near = [is_near_threshold(logit, ["int8"], model) for logit in (3.6, 3.8, 4.2, 4.4)]
     assert near == [False, True, True, False]
+
+
+def test_a_misspelt_scanner_is_refused_but_an_absent_one_is_not(keys, tmp_path):
+    (profile := tmp_path / "scanner.icc").write_bytes(icc_profile(next(iter(SCANNERS))))
+    for cells, key in (({"scanner": "Philips UFS"}, "Phillips UFS"), ({}, "hamamatzu")):
+        with pytest.raises(InputError, match="did you mean"):
+            keys(cells, icc_profiles={key: profile})
+    assert keys({"scanner": "GT450"}, icc_profiles={"UFS": profile})

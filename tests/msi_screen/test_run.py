@@ -22,6 +22,7 @@ from tests.builders.runs import operating_point, read_rows, respecified
 from tests.builders.screening import SHEET, command, outputs, run
 from tests.builders.slides import scene, slide_file
 from wsi_msi.settings import BagRules
+from wsi_msi.synthetic.scanners import SCANNERS, icc_profile
 
 
 def test_every_slide_has_its_row_and_files(cohort):
@@ -200,6 +201,14 @@ def test_folders_that_are_busy_newer_or_not_ours_are_refused(home):
     (home / "run/run.json").write_text('{"another": "tool"}')
     with pytest.raises(InputError, match="not a run folder"):
         run(home)
+
+
+def test_a_profile_that_corrects_no_slide_is_named(home):
+    profiles = {key: home / f"{key}.icc" for key in ("aperio", "philips")}
+    for path in profiles.values():
+        path.write_bytes(icc_profile(next(iter(SCANNERS))))
+    (notice,) = run(home, icc_profiles=profiles).notices
+    assert "icc_profiles.philips corrected no slide" in notice
 
 
 def test_adding_mpp_leaves_slides_that_state_their_own(home):

@@ -182,3 +182,10 @@ def test_the_shipped_recipes_and_grid_are_valid():
         for name, values in sweep.items():
             changed = [with_changes(SlideRecipe(), {name: value}) for value in values]
             assert changed.count(SlideRecipe()) == 1, f"{name} must include the paper's choice"
+
+
+def test_a_bad_profile_is_refused_before_it_costs_any_slide(tmp_path):
+    (tmp_path / "bad.icc").write_text("not a profile")
+    recipe = SlideRecipe(icc_profiles={"aperio": tmp_path / "bad.icc"})
+    with pytest.raises(InputError, match=r"icc_profiles\.aperio"):
+        select([], recipe, Omissions(), silent)
