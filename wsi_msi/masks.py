@@ -16,7 +16,7 @@ from wsi_msi.formats import PICTURE_SUFFIXES
 from wsi_msi.geometry import Rgb
 from wsi_msi.pictures.files import save_image, shrink_to
 from wsi_msi.pictures.heatmap import outline_regions
-from wsi_msi.reading.source import WHITE, composite
+from wsi_msi.reading.picture import on_white
 from wsi_msi.segmenter.segment import Segmenter
 from wsi_msi.settings import SlideHints
 from wsi_msi.slide import open_slide, resize
@@ -68,7 +68,7 @@ def _read_picture(path: Path) -> Rgb:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PICTURE_MEGAPIXELS * 1e6:
                 raise InputError(f"the picture is over {MAX_PICTURE_MEGAPIXELS} megapixels")
-            rgb = composite(np.asarray(image.convert("RGBA")), WHITE)
+            rgb = on_white(image)
             profile = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA") else None
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"the picture cannot be read: {error}") from error

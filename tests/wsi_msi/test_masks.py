@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from msi_core.bundle import open_bundle
+from msi_core.errors import InputError
 from msi_core.runtime import Compute
 from tests.builders.overviews import overview, with_stroke
 from tests.builders.slides import write_tiff
@@ -52,3 +53,10 @@ def test_images_are_shrunk_to_8_microns_and_masks_hold_the_documented_values(
         expected = [(truth == value).sum() * (2 * mpp / 1000) ** 2 for value in (1, 2)]
         assert sum(areas) == pytest.approx(sum(expected), rel=0.05)
         assert expected[1] <= areas[1] < 1.3 * expected[1]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_picture_of_12_bits_is_not_taken_for_black_or_white(maker, tmp_path, channels):
+    cv2.imwrite(tmp_path / "a.png", overview()[0][..., :channels].astype(np.uint16) * 16)
+    with pytest.raises(InputError, match="8-bit RGB"):
+        maker.write(tmp_path / "a.png", SlideHints(), tmp_path / "m.png", tmp_path / "o.jpg")

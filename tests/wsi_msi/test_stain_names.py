@@ -8,7 +8,11 @@ from wsi_msi.stain_names import names_another_stain, names_he
 
 @pytest.mark.parametrize(
     "name",
-    ["PAS", "pas-d", "AB/PAS", "PIN-4", "PIN4", "IHC_p63", "HER2", "EBER ISH", "Ki-67", "CK5/6"],
+    [
+        *("PAS", "pas-d", "AB/PAS", "PIN-4", "PIN4", "IHC_p63", "HER2", "EBER ISH", "Ki-67"),
+        *("CK5/6", "PAS with diastase", "AE1/AE3", "Ziehl-Neelsen", "L2 PAS", "PAS (McManus)"),
+        *("p53", "IHC negative control"),
+    ],
 )
 def test_other_stains_are_known(name):
     assert names_another_stain(name)
@@ -20,6 +24,7 @@ def test_other_stains_are_known(name):
         *("H&E", "HE", "h & e", "Haematoxylin and eosin", "HPS", "", "routine", "passed", "pale"),
         *("H&E (PAS to follow)", "HE2, before IHC", "H and E for MMR", "HE_pre_IHC"),
         *("H&Ex3 (IHC to follow)", "HEx2 + IHC", "Recut for IHC", "Level 3 pre-IHC", "PAS + HE"),
+        *("IHC to follow", "PIN-4 requested", "PAS?", "PAS and H & E"),
     ],
 )
 def test_he_and_unknown_words_leave_it_to_the_colours(name):
@@ -28,6 +33,7 @@ def test_he_and_unknown_words_leave_it_to_the_colours(name):
 
 def test_only_a_plain_name_vouches_for_he():
     plain = ["H&E", "he", "H + E", "H and E", "H&E x3", "Hematoxylin-Eosin", "HE_stain"]
+    plain += ["H&E level 2", "Routine H&E", "HE (recut)"]
     assert all(map(names_he, plain))
     assert not any(map(names_he, ["", "HER2", "PAS + HE", "not H&E", "H&E?", "haematoxylin"]))
 

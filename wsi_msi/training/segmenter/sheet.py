@@ -10,6 +10,7 @@ from PIL import Image
 from msi_core.errors import InputError, describe, refuse_faults
 from msi_core.fingerprint import digest, seed_from, sha256_file
 from msi_core.tables import Row, Table, read_table
+from wsi_msi.reading.picture import on_white
 from wsi_msi.segmenter.segment import Region
 from wsi_msi.training.segmenter.images import UNLABELLED, Example, Pixels
 
@@ -105,10 +106,7 @@ def _require_overview_size(image: Image.Image, path: Path) -> None:
 def _read_rgb(path: Path) -> Pixels:
     with Image.open(path) as image:
         _require_overview_size(image, path)
-        if image.mode == "RGB":
-            return np.asarray(image)
-        white = Image.new("RGBA", image.size, "white")
-        return np.asarray(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
+        return on_white(image)
 
 
 def _read_mask(path: Path) -> Pixels:
