@@ -11,6 +11,8 @@ from rich.table import Table
 
 from msi_core.progress import Progress
 
+_MOST_ROWS_ALIGNED = 1000  # a table takes a third of a millisecond a row
+
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
@@ -51,11 +53,15 @@ def progress_bars() -> Iterator[Progress]:
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows under their headings. None is blank, and numbers have three decimals."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    if len(cells) > _MOST_ROWS_ALIGNED:
+        console.out("\n".join("   ".join(row) for row in [columns, *cells]))
+        return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for column in columns:
         table.add_column(column, overflow="fold")
-    for row in rows:
-        table.add_row(*(_cell(value) for value in row))
+    for row in cells:
+        table.add_row(*row)
     console.print(table, soft_wrap=False)
 
 
