@@ -147,9 +147,7 @@ def _doubt_of_mss(
         return f"the length test could measure too few loci, under {settings.min_loci}"
     homopolymers = sum(locus.paired.locus.unit_bp == 1 for locus in test.loci)
     if homopolymers < _MIN_HOMOPOLYMER_SHARE * settings.min_loci:
-        return (
-            f"only {homopolymers} loci are homopolymers, and it is nearly blind to others"
-        )
+        return f"only {homopolymers} loci are homopolymers, and it is nearly blind to others"
     return None
 
 

@@ -9,10 +9,7 @@ from numpy.typing import NDArray
 from wsi_msi.geometry import Rgb
 from wsi_msi.segmenter.segment import Region
 from wsi_msi.settings import SlideHints
-from wsi_msi.stain_model import Floats, colour_features, shipped_model
-
-# The natural-log green absorbance that a quarter of the tissue must reach.
-FADED_BELOW_DENSITY = 0.12
+from wsi_msi.stain_model import Floats, colour_features, is_faded, shipped_model
 
 _IMAGE_SAMPLES, _TISSUE_SAMPLES = 15_000, 4_000
 _LEAST_TISSUE_PIXELS = 30
@@ -48,8 +45,7 @@ def judge_stain(rgb: Rgb, mask: NDArray[np.uint8], hints: SlideHints = _NO_HINTS
     model, features = shipped_model(), colour_features(density)
     if model.is_another_stain(features):
         return _not_he(_OTHER_COLOURS)
-    faded = bool(np.percentile(density[:, 1], 75) < FADED_BELOW_DENSITY)
-    possible = model.could_be_he(features)
+    faded, possible = is_faded(features), model.could_be_he(features)
     if model.is_he(features) or (possible and hints.known_he):
         return StainJudgement(is_he=True, faded=faded, reason="the stain is faded" * faded)
     doubt = f"is probably not H&E: {_OTHER_COLOURS}"

@@ -44,6 +44,8 @@ _NOISE_DENSITY = 0.05
 _DULL_COLOUR = 0.1
 # The share of a pixel's depth by which green leads both red and blue, where there is plainly eosin.
 _EOSIN_LEAD = 0.1
+# The natural-log green absorbance that a quarter of the tissue must reach.
+_FADED_BELOW_DENSITY = 0.12
 
 
 class StainModel(Record):
@@ -55,11 +57,13 @@ class StainModel(Record):
     output_bias: float
 
     def is_he(self, features: Floats) -> bool:
-        """It takes odds of four to one or, as the network has seen few labs, plain eosin and even.
+        """It takes odds of four to one, a bar that plain eosin and fading each lower fourfold.
 
-        Plain eosin cannot pass outright, since a red chromogen may look like it.
+        The network has seen few labs' H&E, and is never sure of a faded one. Plain eosin cannot
+        pass outright, since a red chromogen may look like it.
         """
-        return self.log_odds(features) >= (0 if _is_plainly_eosin(features) else _SURE_LOG_ODDS)
+        allowances = _is_plainly_eosin(features) + is_faded(features)
+        return self.log_odds(features) >= _SURE_LOG_ODDS * (1 - allowances)
 
     def could_be_he(self, features: Floats) -> bool:
         """Whether a laboratory that calls it H&E is to be believed."""
@@ -82,7 +86,7 @@ def shipped_model() -> StainModel:
 
 
 def colour_features(density: Floats) -> Floats:
-    """Each band's colours and depth, from absorbances with axes (pixel, channel)."""
+    """Each band's colours and depth, then the stain's strength, from (pixel, channel) densities."""
     depth = np.maximum(density.sum(axis=1), 0) + _NOISE_DENSITY
     colours = np.arcsinh(np.clip(_COLOUR_AXES @ density.T / depth, -1, 1) / _DULL_COLOUR)
     palest_first = np.argsort(depth, kind="stable")
@@ -96,13 +100,19 @@ def colour_features(density: Floats) -> Floats:
         low, median, high = np.sort(colours[:, band])[:, ranks].T
         features += [median, median - low, high - median]
         log_depths.append(np.log(depth[band[len(band) // 2]]))
-    return np.concatenate([*features, np.diff(log_depths, prepend=0)])
+    strength = np.sort(density[:, 1])[int(0.75 * len(density))]
+    return np.concatenate([*features, np.diff(log_depths, prepend=0), [strength]])
+
+
+def is_faded(features: Floats) -> bool:
+    """Whether three quarters of the tissue absorb hardly any green."""
+    return bool(features[-1] < _FADED_BELOW_DENSITY)
 
 
 def _is_plainly_eosin(features: Floats) -> bool:
     """Whether nearly all of the paler half is magenta, and the darker half leans that way."""
     bands = len(_BAND_EDGES) - 1
-    median, spread_below, _ = features[:-bands].reshape(bands, 3, -1).swapaxes(0, 1)
+    median, spread_below, _ = features[: -bands - 1].reshape(bands, 3, -1).swapaxes(0, 1)
     lowest_colours = _DULL_COLOUR * np.sinh(median - spread_below)
     # The first two axes are green's leads on red and on blue.
     lead_by_band = lowest_colours[:, :2].min(axis=1)
