@@ -1,4 +1,4 @@
-# The last stage of the shipped segmenter. Larger crops show both edges of a wide, faint stroke.
+# The third stage of the shipped segmenter. Larger crops show both edges of a wide, faint stroke.
 start_from: second/segmenter
 epochs: 42
 crop_px: 192

@@ -97,7 +97,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("bundle", nargs="?", default="segmenter")
-    parser.add_argument("--seed", type=int, default=10)
+    parser.add_argument("--seed", type=int, default=31)
     arguments = parser.parse_args()
     model = Segmenter(open_bundle(arguments.bundle, "segmenter"), Compute(threads=1, device="cpu"))
     tiles: dict[str, list[bool]] = defaultdict(list)

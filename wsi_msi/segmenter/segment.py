@@ -25,8 +25,7 @@ _STRIDE_PX = 16
 MARGIN_PX = 3 * _STRIDE_PX
 """The rim of a window that only gives context."""
 _DOUBT_LOG_ODDS = 2  # within this of even, a pixel may be ink or not
-_WIDE_STROKE = np.ones((11, 11), np.uint8)  # in the half-size map: 0.18 mm at 8 µm/px
-_SURE_SHARE_IF_THIN = 0.05
+_LEAST_SURE_SHARE = 0.1
 
 
 class Region(IntEnum):
@@ -134,19 +133,16 @@ def _best_regions(logits: NDArray[np.float32], window_px: int) -> NDArray[np.uin
 
 
 def _marker_around_sure_ink(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Marker's logits, raised in each patch of possible ink that is sure somewhere.
+    """Marker's logits, raised in each patch of possible ink of which a part is sure.
 
-    A stroke is plain on the glass and doubtful where it crosses tissue. Dark tissue is doubtful
-    throughout, but for specks in thin strips of it, so a thin patch must be sure more widely.
+    A stroke is plain on the glass and doubtful where it crosses tissue. Dark tissue and smooth
+    muscle are doubtful throughout, but for specks.
     """
     background, tissue, marker = logits
     rival = np.maximum(background, tissue)
     possible, sure = marker > rival - _DOUBT_LOG_ODDS, marker > rival + _DOUBT_LOG_ODDS
     count, patches = cv2.connectedComponents(possible.view(np.uint8))
-    inner = cv2.erode(possible.view(np.uint8), _WIDE_STROKE).view(bool)
-    area, sure_area, inner_area = (
-        np.bincount(patches[part], minlength=count) for part in (possible, sure, inner)
-    )
-    is_ink = sure_area > np.where(inner_area, 0, _SURE_SHARE_IF_THIN * area)
+    area, sure_area = (np.bincount(patches[part], minlength=count) for part in (possible, sure))
+    is_ink = sure_area > _LEAST_SURE_SHARE * area
     unfounded = possible & ~is_ink[patches]
     return np.asarray(np.where(unfounded, rival - 1, marker + _DOUBT_LOG_ODDS), np.float32)

@@ -94,11 +94,12 @@ def test_doubtful_pixels_are_marker_only_if_joined_to_sure_ink():
     assert _best_regions(logits, 64)[0].tolist() == [Region.MARKER] * 24 + [Region.TISSUE] * 40
 
 
-@pytest.mark.parametrize(("width", "region"), [(4, Region.TISSUE), (14, Region.MARKER)])
-def test_a_sure_speck_makes_ink_of_a_wide_patch_but_not_of_a_thin_one(width, region):
+@pytest.mark.parametrize(("sure_rows", "region"), [(1, Region.TISSUE), (4, Region.MARKER)])
+@pytest.mark.parametrize("width", [4, 14])
+def test_a_sure_end_makes_ink_of_a_patch_but_a_speck_does_not(width, sure_rows, region):
     logits = np.zeros((3, 32, 32), np.float32)
     logits[Region.TISSUE], logits[Region.MARKER, :, 8 : 8 + width] = 5, 5
-    logits[Region.MARKER, 0, 9] = 9
+    logits[Region.MARKER, :sure_rows, 8 : 8 + width] = 9
     assert _best_regions(logits, 64)[40, 20] == region
 
 

@@ -26,11 +26,11 @@ from wsi_msi.training.segmenter.images import (
 
 # Red gets the most practice: it is the ink that looks like eosin and blood.
 INK_SHARES = {
-    "black": 0.23,
-    "aubergine": 0.1,
-    "blue": 0.11,
-    "green": 0.12,
-    "red": 0.39,
+    "black": 0.17,
+    "aubergine": 0.08,
+    "blue": 0.16,
+    "green": 0.09,
+    "red": 0.45,
     "orange": 0.03,
     "violet": 0.02,
 }
@@ -44,6 +44,7 @@ _STAIN_SHARES = {
 _ANCHOR_STEP_PX = 4
 _BLOOD_SHARE = 0.14
 _MISTAKE_SHARE = 0.25
+_DOT_SHARE = 0.35
 _INK_HALO_PX = 6
 
 
@@ -146,7 +147,13 @@ class CropMaker:
     def _add_ink(self, scene: Scene, rng: np.random.Generator) -> None:
         name = str(rng.choice(list(INK_SHARES), p=list(INK_SHARES.values())))
         colour = ink.ink_colour(name, rng)
-        if self._stamps and rng.random() < 0.35:
+        tissue = np.flatnonzero(scene.mask == Region.TISSUE)
+        # With no glass under it, a dot is the hardest mark to tell from blood or nuclei.
+        if len(tissue) and rng.random() < _DOT_SHARE:
+            centre = divmod(int(rng.choice(tissue)), scene.mask.shape[1])
+            dot = ink.draw_dot(scene.mask.shape, centre, log_uniform(14, 110, rng), rng)
+            ink.lay_ink(scene, dot, colour, rng)
+        elif self._stamps and rng.random() < 0.35:
             stamp = self._stamps[rng.integers(len(self._stamps))]
             ink.stamp_ink(scene, stamp, colour if rng.random() < 0.65 else None, rng)
         else:

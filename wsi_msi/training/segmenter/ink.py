@@ -8,6 +8,7 @@ from wsi_msi.training.segmenter.images import (
     UNLABELLED,
     Example,
     Floats,
+    Pixels,
     Scene,
     blur,
     clouds,
@@ -58,12 +59,29 @@ def draw_stroke(shape: tuple[int, ...], width_px: float, rng: np.random.Generato
             cv2.circle(canvas, (int(x), int(y)), max(5, round(width_px / 2)), 1, cv2.FILLED)
     else:
         cv2.polylines(canvas, [points], False, 1, round(width_px))
+    return _with_an_edge(canvas, width_px, rng)
+
+
+def draw_dot(
+    shape: tuple[int, ...], centre: tuple[int, int], width_px: float, rng: np.random.Generator
+) -> Floats:
+    """The coverage of a dot or a short dash at this (row, column), as is put on a focus."""
+    length_px = width_px * max(rng.uniform(-1, 1.5), 0)
+    heading = rng.uniform(0, 2 * np.pi)
+    reach = np.array([np.cos(heading), np.sin(heading)]) * length_px / 2
+    ends = np.array([centre[::-1] - reach, centre[::-1] + reach], np.int32)
+    canvas = np.zeros(shape[:2], np.uint8)
+    cv2.polylines(canvas, [ends], False, 1, round(width_px))
+    return _with_an_edge(canvas, width_px, rng)
+
+
+def _with_an_edge(canvas: Pixels, width_px: float, rng: np.random.Generator) -> Floats:
     coverage = canvas.astype(np.float32)
     if rng.random() < 0.25:
         return coverage
     # Ink lies on the coverslip, above the plane of focus, so its edge is soft and uneven.
     coverage = blur(coverage, min(0.5 + width_px * rng.uniform(0, 0.15), 7))
-    ragged = clouds(shape, max(4, width_px / 2), rng) * rng.uniform(0, 0.8)
+    ragged = clouds(canvas.shape, max(4, width_px / 2), rng) * rng.uniform(0, 0.8)
     return np.asarray(np.clip(coverage * (1 + ragged * (1 - coverage)), 0, 1), np.float32)
 
 

@@ -49,7 +49,9 @@ def train_segmenter(
         mistakes = find_mistakes(segment, data.train, rng, progress)
     task = SegmenterTask(data.train, settings, mistakes)
     checkpoint = checkpoint_beside(out, digest(training))
+    unet.to(memory_format=torch.channels_last)  # a third faster
     fit(unet, task, settings.loop(), checkpoint=checkpoint, optimizer=Muon, progress=progress)
+    unet.to(memory_format=torch.contiguous_format)
     with torch.no_grad():
         unet.get_parameter("segmentation_head.0.bias")[Region.MARKER] += settings.marker_bias
 
