@@ -97,7 +97,9 @@ class Examiner:
         usable_tiles = len(plan.coords) * len(sample.results) / max(sample.examined, 1)
         # Every tile of the plan was taken for tissue, so one that read as glass is a loss too.
         lost_share = 1 - usable_tiles / max(len(plan.coords) + plan.inked_tissue, 1)
-        usable_mm2 = min(usable_tiles * (plan.size_level0 * slide.mpp / 1000) ** 2, tissue_mm2)
+        # Whole tiles measure an area only to within one, and a mask's last pixels decide which.
+        tile_mm2 = (plan.size_level0 * slide.mpp / 1000) ** 2
+        usable_mm2 = min((usable_tiles + (usable_tiles > 0)) * tile_mm2, tissue_mm2)
         refusal = refusal or _out_of_focus(lost[Drop.BLURRED], sample.examined)
         if not refusal and (
             short := self._too_little(slide, usable_mm2, "usable tissue", tissue_mm2)

@@ -81,8 +81,7 @@ def test_the_awkward_files_once_their_pixel_size_is_given(score, result_of, shar
         colours = slide.overview(8).rgb
     for copy in ("webp.tiff", "wrong-mpp.tiff", "dicom-ybr-full/1.dcm"):
         result = result_of(awkward / copy, fallback_mpp=0.499)
-        # The slide is one tile above the floor, so a lossy copy may fall under it.
-        assert result.cause in (None, "too_little_tissue")
+        assert result.status == expected.status == "scored"
         assert result.dropped == pytest.approx(expected.dropped, abs=1)
         assert result.tissue_mm2 == pytest.approx(expected.tissue_mm2, rel=0.03)
         with open_slide(awkward / copy, SlideHints(mpp=0.499)) as slide:
