@@ -6,7 +6,7 @@ from pydantic import Field
 
 from msi_core.records import Record
 
-RULES_VERSION = 4
+RULES_VERSION = 5
 """In every call's key. Raise it when a change of code, such as a new check, moves calls."""
 
 Encoding = Literal["default", "mimsi"]

@@ -10,9 +10,17 @@ from numpy.typing import NDArray
 from ngs_msi.alignments import LocusReads
 from ngs_msi.cigar import SKIP, read_window
 from ngs_msi.copies import unmarked_duplicates
+from ngs_msi.fragments import (
+    BOTH_STRANDS,
+    FORWARD,
+    REVERSE,
+    Sighting,
+    count_other_fragments,
+    one_per_fragment,
+)
 from ngs_msi.loci import Locus
 
-_PAIRED, _REVERSE = 0x1, 0x10
+_REVERSE_FLAG = 0x10
 _LEFT_OUT = {0x400: "duplicate", 0x100: "secondary", 0x800: "supplementary", 0x200: "failed QC"}
 _LEFT_OUT_FLAGS = sum(_LEFT_OUT)
 
@@ -29,9 +37,9 @@ class Stack:
     duplicates: dict[int, int] = field(default_factory=dict)
     """How many of each of those `lengths` look like unmarked duplicates. Only for a tumour."""
     clips_inside: int = 0
-    """Reads that have no row, because they are clipped inside the repeat."""
+    """Fragments of unknown length that are clipped inside the repeat. MiMSI's encoding: reads."""
     clips_nearby: int = 0
-    """Clips of the spanning reads, within `NEARBY_BP` of either anchor."""
+    """Clips of the reads behind the rows, within `NEARBY_BP` of either anchor."""
 
     @property
     def depth(self) -> int:
@@ -60,47 +68,66 @@ def stack_reads(
 ) -> tuple[Stack, list[pysam.AlignedSegment]]:
     """The stack of the spanning `reads`, and the reads whose repeat length it counts.
 
-    Reads that give the network no row are counted in `dropped`. MiMSI's encoding drops none,
-    but the length test never counts them.
+    Each sound fragment gives the network a row, and the other reads are counted in `dropped`.
+    MiMSI's encoding gives every read a row, but the length test counts only those fragments.
     """
-    start, locus_bp = locus.start, locus.length
-    rows: list[tuple[bytes, int, int]] = []
-    gains: list[int] = []
-    measured = []
-    pairs_seen = set()
-    clips_nearby = 0
-    for read in reads.spanning:
-        flag = read.flag
-        is_left_out = flag & _LEFT_OUT_FLAGS
-        if is_left_out and not like_mimsi:
-            dropped[next(cause for bit, cause in _LEFT_OUT.items() if flag & bit)] += 1
-            continue
-        operations, gained_bp, clips = read_window(
-            read.cigarstring, start - read.reference_start, locus_bp, like_mimsi
-        )
-        if gained_bp is None and not like_mimsi and SKIP in operations:
-            dropped["spliced"] += 1
-            continue
-        rows.append((operations, read.mapping_quality, flag & _REVERSE))
-        clips_nearby += clips
-        if gained_bp is None or is_left_out:
-            continue
-        if flag & _PAIRED:  # overlapping mates are one molecule, with one PCR history
-            name = read.query_name
-            if name in pairs_seen:
-                continue
-            pairs_seen.add(name)
-        gains.append(gained_bp)
-        measured.append(read)
+    sound, flagged = _sight(reads.spanning, locus, dropped, like_mimsi=like_mimsi)
+    fragments = one_per_fragment(sound)
+    measured = [read for read, window, _ in fragments if window.gained_bp is not None]
+    gains = [window.gained_bp for _, window, _ in fragments if window.gained_bp is not None]
+    if like_mimsi:
+        shown, clips_inside = sound + flagged, len(reads.clipped)
+    else:
+        clipped = [read for read in reads.clipped if not read.flag & _LEFT_OUT_FLAGS]
+        shown, clips_inside = fragments, count_other_fragments(clipped, measured)
+        if mates := len(sound) - len(fragments):
+            dropped["overlapping mate"] += mates
 
-    distinct = sorted(Counter(rows).items())
-    cells = b"".join(ops + bytes([mapq, bool(reverse)]) for (ops, mapq, reverse), _ in distinct)
+    distinct = sorted(_count_rows(shown).items())
+    cells = b"".join(ops + bytes([mapq, strand]) for (ops, mapq, strand), _ in distinct)
     stack = Stack(
-        rows=np.frombuffer(cells, np.uint8).reshape(len(distinct), locus_bp + 2),
+        rows=np.frombuffer(cells, np.uint8).reshape(len(distinct), locus.length + 2),
         counts=np.array([count for _, count in distinct], dtype=np.int64),
         lengths=dict(sorted(Counter(gains).items())),
         duplicates=unmarked_duplicates(measured, gains) if is_tumor else {},
-        clips_inside=sum(like_mimsi or not read.flag & _LEFT_OUT_FLAGS for read in reads.clipped),
-        clips_nearby=clips_nearby,
+        clips_inside=clips_inside,
+        clips_nearby=sum([window.clips_nearby for _, window, _ in shown]),
     )
     return stack, measured
+
+
+def _sight(
+    reads: list[pysam.AlignedSegment], locus: Locus, dropped: Counter[str], *, like_mimsi: bool
+) -> tuple[list[Sighting], list[Sighting]]:
+    """What the sound reads show, and the flagged ones that only MiMSI's encoding keeps."""
+    start, locus_bp = locus.start, locus.length
+    sound: list[Sighting] = []
+    flagged: list[Sighting] = []
+    for read in reads:
+        flag = read.flag
+        is_flagged = flag & _LEFT_OUT_FLAGS
+        if is_flagged and not like_mimsi:
+            dropped[next(cause for bit, cause in _LEFT_OUT.items() if flag & bit)] += 1
+            continue
+        window = read_window(read.cigarstring, start - read.reference_start, locus_bp, like_mimsi)
+        if window.gained_bp is None and not like_mimsi and SKIP in window.operations:
+            dropped["spliced"] += 1
+            continue
+        strand = REVERSE if flag & _REVERSE_FLAG else FORWARD
+        (flagged if is_flagged else sound).append((read, window, strand))
+    return sound, flagged
+
+
+def _count_rows(sightings: list[Sighting]) -> Counter[tuple[bytes, int, int]]:
+    """By operations, MAPQ and strand. Fragments that were read on both take the two in turn."""
+    rows = Counter(
+        [(window.operations, read.mapping_quality, strand) for read, window, strand in sightings]
+    )
+    turn = 0
+    for operations, mapq, both in sorted(row for row in rows if row[2] == BOTH_STRANDS):
+        count = rows.pop((operations, mapq, both))
+        reverse = (turn + count) // 2 - turn // 2
+        rows[operations, mapq, FORWARD] += count - reverse
+        rows[operations, mapq, REVERSE] += reverse
+        turn += count
+    return +rows

@@ -48,6 +48,22 @@ def rewrite_bam(source, path, change=None, *, keep=None, header=None, times=None
     return path
 
 
+def with_overlapping_mates(source, path):
+    """The same molecules, each read whole from both ends."""
+
+    def pair_up(read):
+        read.flag |= 0x41
+
+    def turn_round(read):
+        read.flag ^= 0xD0
+
+    first = rewrite_bam(source, path.with_suffix(".1.bam"), pair_up)
+    second = rewrite_bam(first, path.with_suffix(".2.bam"), turn_round)
+    pysam.merge(str(path), str(first), str(second))
+    pysam.index(str(path))
+    return path
+
+
 def to_cram(bam, fasta, path, *options):
     pysam.view("-C", "-T", str(fasta), *options, "-o", str(path), str(bam), catch_stdout=False)
     pysam.index(str(path))

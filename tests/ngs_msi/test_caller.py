@@ -18,7 +18,7 @@ from ngs_msi.loci import read_loci
 from ngs_msi.settings import ReadSettings
 from ngs_msi.simulation.panel import make_panel
 from ngs_msi.simulation.reads import Library, write_library
-from tests.builders.reads import REWRITES, rewrite_bam
+from tests.builders.reads import REWRITES, rewrite_bam, with_overlapping_mates
 
 
 def edited_list(lab, tmp_path, edit):
@@ -192,6 +192,22 @@ def test_a_swapped_msi_pair_is_never_mss(lab, call, purity):
     result = call(lab.normal, lab.sequence(purity=purity, instability=1))
     assert result.call in ("not_assessable", "indeterminate")
     assert "swapped" in result.reason or "unrelated" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("tumor", "expected"),
+    [
+        ({"purity": 0.6}, "MSS"),
+        ({"purity": 0.3, "instability": 1}, "MSI-H"),
+        ({"purity": 0.3, "instability": 1, "depth": 80}, "not_assessable"),
+    ],
+)
+def test_overlapping_mates_add_no_depth(lab, call, tmp_path, tumor, expected):
+    single = lab.sequence(**tumor)
+    once, twice = call(single), call(with_overlapping_mates(single, tmp_path / "mates.bam"))
+    assert once.call == twice.call == expected
+    assert (twice.tumor_depth, twice.loci_used) == (once.tumor_depth, once.loci_used)
+    assert twice.unstable_percent == once.unstable_percent
 
 
 def test_covered_loci_past_the_limit(lab, call, monkeypatch):

@@ -120,10 +120,44 @@ def test_flagged_reads_are_dropped_and_counted_except_by_mimsi(tmp_path):
     assert ours.lengths == theirs.lengths == {0: 2}
 
 
-def test_overlapping_mates_are_two_rows_but_one_molecule(tmp_path):
-    mates = [{"start": 980, "cigar": "20M1D40M", "flag": flag, "name": "x"} for flag in (99, 147)]
-    found, _ = stack(tmp_path, mates)
-    assert (found.depth, found.lengths) == (2, {-1: 1})
+def mates(name, forward="20M1D40M", reverse="20M1D40M"):
+    return [
+        {"start": 980, "cigar": cigar, "flag": flag, "name": name}
+        for cigar, flag in ((forward, 99), (reverse, 147))
+    ]
+
+
+def test_overlapping_mates_are_one_molecule_and_two_rows_only_for_mimsi(tmp_path):
+    ours, dropped = stack(tmp_path, mates("x"))
+    theirs, none = stack(tmp_path, mates("x"), like_mimsi=True)
+    assert (ours.depth, ours.lengths, dropped) == (1, {-1: 1}, {"overlapping mate": 1})
+    assert (theirs.depth, theirs.lengths, none) == (2, {-1: 1}, {})
+    assert theirs.reverse.tolist() == [0, 1]
+
+
+def test_fragments_read_from_both_ends_fill_both_strands(tmp_path):
+    cigars = [f"20M{gap_bp}D40M" for gap_bp in (1, 1, 1, 2, 3, 4)]
+    found, _ = stack(tmp_path, [m for n, c in enumerate(cigars) for m in mates(f"x{n}", c, c)])
+    assert (found.depth, found.counts @ found.reverse) == (6, 3)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_mates_that_disagree_give_one_answer_in_either_order(tmp_path, step):
+    reads = mates("unanchored", forward="33M9S", reverse="20M3D40M") + mates("error", reverse="60M")
+    found, _ = stack(tmp_path, reads[::step])
+    assert found.lengths == {-3: 1, -1: 1}
+    assert (found.operations > 0).sum(axis=1).tolist() == [1, 3]
+
+
+def test_a_fragments_clips_count_once_and_not_if_its_mate_shows_the_length(tmp_path):
+    reads = [
+        *mates("hidden", "26M30S", "26M30S"),
+        *mates("shown", forward="26M30S"),
+        *mates("adapter", "60M", "9S60M"),
+        *mates("chimera", "9S60M", "9S60M"),
+    ]
+    found, _ = stack(tmp_path, reads)
+    assert (found.depth, found.clips_inside, found.clips_nearby) == (3, 1, 2)
 
 
 def test_items_are_standardised_over_the_whole_bag_with_the_tumour_first(tmp_path):

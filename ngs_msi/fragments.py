@@ -1,0 +1,55 @@
+"""Overlapping mates are one molecule, with one PCR history. This makes them count once."""
+
+from collections.abc import Iterable, Sequence
+
+import pysam
+
+from ngs_msi.cigar import Window
+
+_PAIRED = 0x1
+FORWARD, REVERSE, BOTH_STRANDS = range(3)
+
+Sighting = tuple[pysam.AlignedSegment, Window, int]
+"""A read, what it shows of a locus, and its strand. A plain tuple, as there are millions."""
+
+
+def one_per_fragment(sightings: Iterable[Sighting]) -> list[Sighting]:
+    """Join the mates among one locus's `sightings`, with the same result whichever comes first."""
+    fragments: list[Sighting] = []
+    places: dict[str | None, int] = {}
+    for sighting in sightings:
+        read = sighting[0]
+        if read.flag & _PAIRED:
+            place = places.setdefault(read.query_name, len(fragments))
+            if place < len(fragments):
+                fragments[place] = _joined(fragments[place], sighting)
+                continue
+        fragments.append(sighting)
+    return fragments
+
+
+def count_other_fragments(
+    reads: Sequence[pysam.AlignedSegment], known: Iterable[pysam.AlignedSegment]
+) -> int:
+    """The fragments behind `reads`, less those that have a mate among the `known`."""
+    names = [read.query_name for read in reads if read.flag & _PAIRED]
+    unpaired = len(reads) - len(names)
+    if not names:
+        return unpaired
+    return unpaired + len(set(names).difference(read.query_name for read in known))
+
+
+def _joined(one: Sighting, other: Sighting) -> Sighting:
+    if _precedence(other) < _precedence(one):
+        one, other = other, one
+    (read, window, strand), (_, mates_window, mates_strand) = one, other
+    # An adapter clips one mate only, and a chimera both at the same place.
+    if mates_window.clips_nearby > window.clips_nearby:
+        window = window._replace(clips_nearby=mates_window.clips_nearby)
+    return read, window, strand if strand == mates_strand else BOTH_STRANDS
+
+
+def _precedence(sighting: Sighting) -> tuple[bool, int, int]:
+    """A mate with both anchors, then the forward one: so copies of a molecule all start alike."""
+    read, window, strand = sighting
+    return window.gained_bp is None, strand, read.flag
