@@ -111,6 +111,7 @@ def _check_files(cases: Sequence[ReadCase], reference: Path | None) -> bool:
     faults = []
     is_simulated = False
     owners: dict[str, ReadCase] = {}
+    tumors: dict[str, ReadCase] = {}
     for case in cases:
         for path in (case.tumor, case.normal):
             try:
@@ -118,15 +119,18 @@ def _check_files(cases: Sequence[ReadCase], reference: Path | None) -> bool:
             except InputError as error:
                 faults.append(f"case {case.case_id}: {error}")
                 continue
-            owner = owners.setdefault(fingerprint_file(path), case)
+            fingerprint = fingerprint_file(path)
+            owner = owners.setdefault(fingerprint, case)
+            twin = tumors.setdefault(fingerprint, case) if path == case.tumor else case
             if owner.patient_id != case.patient_id:
                 faults.append(
                     f"cases {owner.case_id} and {case.case_id} share the reads of {path.name}; "
                     "if they are one patient, give them one patient_id"
                 )
-            elif path == case.tumor == owner.tumor and owner.is_msi != case.is_msi:
+            elif twin.is_msi != case.is_msi:
                 faults.append(
-                    f"cases {owner.case_id} and {case.case_id} give {path.name} both labels"
+                    f"cases {twin.case_id} and {case.case_id} give the reads of {path.name} "
+                    "both labels"
                 )
     refuse_faults("the sheet", faults)
     return is_simulated

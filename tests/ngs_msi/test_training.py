@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -73,6 +74,14 @@ def test_training_goes_on_from_a_bundle(trained, cases, recipe, tmp_path):
 
 def test_one_tumour_with_both_labels_is_refused(cases, recipe, tmp_path):
     twin = replace(cases[0], case_id="twin", is_msi=not cases[0].is_msi)
+    with pytest.raises(InputError, match="both labels"):
+        train_reads([*cases, twin], tmp_path / "model", recipe)
+
+
+def test_a_renamed_copy_of_a_tumour_with_the_other_label_is_refused(cases, recipe, tmp_path):
+    copy = shutil.copy(cases[0].tumor, tmp_path / "copy.bam")
+    shutil.copy(f"{cases[0].tumor}.bai", f"{copy}.bai")
+    twin = replace(cases[0], case_id="twin", tumor=copy, is_msi=not cases[0].is_msi)
     with pytest.raises(InputError, match="both labels"):
         train_reads([*cases, twin], tmp_path / "model", recipe)
 
