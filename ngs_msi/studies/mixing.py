@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngs_msi.pairing import PairedLocus, PairReads
 from ngs_msi.stacks import Stack
@@ -71,16 +72,15 @@ def _split(stack: Stack, reads: int, rng: np.random.Generator) -> tuple[Stack, S
     share = reads / max(stack.depth, 1)
     inside, nearby = round(share * stack.clips_inside), round(share * stack.clips_nearby)
     left = Counter(stack.lengths) - taken
-    rest = Stack(
-        stack.rows,
-        stack.counts - counts,
-        dict(left),
-        _duplicates_among(left, stack),
-        clips_inside=stack.clips_inside - inside,
-        clips_nearby=stack.clips_nearby - nearby,
+
+    def part(counts: NDArray[np.int64], lengths: Counter[int], inside: int, nearby: int) -> Stack:
+        duplicates = _duplicates_among(lengths, stack)
+        return Stack(stack.rows, counts, dict(+lengths), duplicates, inside, nearby)
+
+    return (
+        part(counts, taken, inside, nearby),
+        part(stack.counts - counts, left, stack.clips_inside - inside, stack.clips_nearby - nearby),
     )
-    duplicates = _duplicates_among(taken, stack)
-    return Stack(stack.rows, counts, dict(+taken), duplicates, inside, nearby), rest
 
 
 def _duplicates_among(lengths: Counter[int], whole: Stack) -> dict[int, int]:
