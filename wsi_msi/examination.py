@@ -21,7 +21,7 @@ from wsi_msi.sampling import Sample, TileWork, draw_sample
 from wsi_msi.segmenter.segment import Region, Segmenter
 from wsi_msi.settings import BagRules, Preprocessing, SlideHints
 from wsi_msi.slide import MOST_UNREADABLE, Slide, open_slide
-from wsi_msi.stain_check import bare_glass, judge_stain
+from wsi_msi.stain_check import judge_stain
 from wsi_msi.tiling import TilePlan, plan_grid, plan_ready_tiles
 
 COARSEST_RATIO = 1.3  # a scan may be enlarged by this much to reach the model's scale
@@ -74,8 +74,7 @@ class Examiner:
             mask = _mask_of_ready_tiles(slide, overview.rgb.shape)
         else:
             mask = self.segmenter.segment(overview.rgb)
-            plan = plan_grid(slide, mask, overview.damaged, self.preprocessing)
-            plan = replace(plan, glass=tuple(bare_glass(overview.rgb, mask).tolist()))
+            plan = plan_grid(slide, overview, mask, self.preprocessing)
         tissue_mm2, marker_mm2 = region_areas_mm2(mask, slide.size, slide.mpp)
         require_readable(np.count_nonzero(overview.damaged), np.count_nonzero(mask))
         stain = judge_stain(overview.rgb, mask, slide.hints)
@@ -97,13 +96,14 @@ class Examiner:
         usable_tiles = len(plan.coords) * len(sample.results) / max(sample.examined, 1)
         # Every tile of the plan was taken for tissue, so one that read as glass is a loss too.
         lost_share = 1 - usable_tiles / max(len(plan.coords) + plan.inked_tissue, 1)
-        # Whole tiles measure an area only to within one, and a mask's last pixels decide which.
         tile_mm2 = (plan.size_level0 * slide.mpp / 1000) ** 2
-        usable_mm2 = min((usable_tiles + (usable_tiles > 0)) * tile_mm2, tissue_mm2)
+        usable_mm2 = min(usable_tiles * tile_mm2, tissue_mm2)
         refusal = refusal or _out_of_focus(lost[Drop.BLURRED], sample.examined)
-        if not refusal and (
-            short := self._too_little(slide, usable_mm2, "usable tissue", tissue_mm2)
-        ):
+        # Whole tiles measure an area only to within one, and a mask's last pixels decide which.
+        short = self._too_little(
+            slide, usable_mm2, "usable tissue", tissue_mm2, within_mm2=tile_mm2
+        )
+        if short and not refusal:
             refusal = replace(short, reason=short.reason + _where_the_rest_went(plan, sample))
 
         notes = list(slide.notes)
@@ -130,6 +130,7 @@ class Examiner:
             origin=(int(scanned.x), int(scanned.y)),
             mpp=slide.mpp,
             glass=plan.glass,
+            warmth=plan.warmth,
             vendor=slide.header.vendor,
             icc=slide.profile_source,
             synthetic=slide.header.synthetic,
@@ -153,11 +154,17 @@ class Examiner:
         )
 
     def _too_little(
-        self, slide: Slide, area_mm2: float, what: str, at_most_mm2: float = 0.0
+        self,
+        slide: Slide,
+        area_mm2: float,
+        what: str,
+        at_most_mm2: float = 0,
+        *,
+        within_mm2: float = 0,
     ) -> NotAssessable | None:
         """`at_most_mm2` is what tissue the slide may hold, counted or not."""
         floor_mm2 = 0.0 if slide.header.ready_tiles else self.rules.floor_mm2
-        if area_mm2 > 0 and area_mm2 >= floor_mm2:
+        if area_mm2 > 0 and area_mm2 + within_mm2 >= floor_mm2:
             return None
         if max(area_mm2, at_most_mm2) < BLANK_BELOW_MM2:
             return NotAssessable(Cause.BLANK, "no tissue was found")
@@ -207,6 +214,8 @@ def _out_of_focus(blurred: int, examined: int) -> NotAssessable | None:
 
 
 def _where_the_rest_went(plan: TilePlan, sample: Sample) -> str:
+    if Drop.MARKER in sample.dropped.values():
+        return "; some lies under ink"
     if not len(plan.coords):
         return "" if plan.inked_tissue else "; the pieces are too small or thin to fill a tile"
     without_detail = sum(drop in (Drop.GLASS, Drop.BLURRED) for drop in sample.dropped.values())

@@ -58,6 +58,8 @@ class SlideResult(Record):
     mpp: float | None = None
     glass: Triple = WHITE_GLASS
     """The colour of its bare glass."""
+    warmth: float | None = None
+    """How much more blue than red its tissue usually absorbs."""
     vendor: str | None = None
     icc: str | None = None
     """Where the profile came from: `embedded`, `settings`, `none` or `damaged`."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from msi_core.threads import map_in_order
 from wsi_msi import macenko
 from wsi_msi.geometry import Rgb
+from wsi_msi.ink_check import InkCheck
 from wsi_msi.reading.source import UnreadableRegionError
 from wsi_msi.result import Drop
 from wsi_msi.settings import Preprocessing
@@ -52,6 +53,7 @@ def draw_sample(
     slide: Slide, plan: TilePlan, preprocessing: Preprocessing, size: int, work: TileWork
 ) -> Sample:
     """Take tiles in the plan's draw order until `size` are usable, or none is left."""
+    ink_check = None if plan.warmth is None else InkCheck(plan.glass, plan.warmth)
 
     def process(indices: NDArray[np.int64]) -> Sample:
         part = Sample()
@@ -66,6 +68,9 @@ def draw_sample(
             verdict = focus_or_fault(tile, preprocessing.mpp)
             if isinstance(verdict, Drop):
                 part.dropped[index] = verdict
+                continue
+            if ink_check and ink_check.finds_ink(slide, box, tile):
+                part.dropped[index] = Drop.MARKER
                 continue
             part.traits.append(measure_traits(tile, verdict))
             stain = preprocessing.stain

@@ -93,6 +93,7 @@ class Scorer:
             Counter(),
             order,
             glass=result.glass,
+            warmth=result.warmth,
         )
         with self._examiner.open(path, hints) as slide:
             sample = draw_sample(slide, plan, self.model.preprocessing, len(order), self._work)

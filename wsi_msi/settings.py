@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from msi_core.records import Record
 from msi_core.settings import SettingsPath
 
-RULES_VERSION = 4
+RULES_VERSION = 5
 """In every result's key. Raise it when a change of code, such as a quality rule, moves results."""
 
 PLAUSIBLE_MPP = (0.05, 40.0)  # from 200x to a macro scan; print defaults such as 300 dpi lie beyond

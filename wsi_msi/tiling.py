@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from msi_core.errors import InputError
 from msi_core.fingerprint import seed_from
 from wsi_msi.geometry import Frame, Level0Box
+from wsi_msi.ink_check import usual_warmth
 from wsi_msi.result import Drop
 from wsi_msi.segmenter.segment import Region
 from wsi_msi.settings import WHITE_GLASS, Preprocessing, Triple
-from wsi_msi.slide import Slide
+from wsi_msi.slide import Overview, Slide
+from wsi_msi.stain_check import bare_glass, tissue_density
 
 Coords = NDArray[np.int64]
 """Level-0 x and y of tiles' top left corners, with axes (tile, 2)."""
@@ -39,6 +41,8 @@ class TilePlan:
     """Tiles dropped for marker that lie on tissue, as far as the tissue around the ink shows."""
     glass: Triple = WHITE_GLASS
     """The colour of the slide's bare glass."""
+    warmth: float | None = None
+    """For the check of ink. Ready tiles have none, as they have no glass or surroundings."""
 
 
 def tile_box(corner: NDArray[np.int64], size_level0: int) -> Level0Box:
@@ -47,7 +51,7 @@ def tile_box(corner: NDArray[np.int64], size_level0: int) -> Level0Box:
 
 
 def plan_grid(
-    slide: Slide, mask: NDArray[np.uint8], damaged: NDArray[np.bool_], preprocessing: Preprocessing
+    slide: Slide, overview: Overview, mask: NDArray[np.uint8], preprocessing: Preprocessing
 ) -> TilePlan:
     """Lay a grid from the canvas's corner, and keep the tiles with tissue and no marker."""
     size = max(round(preprocessing.tile_um / slide.mpp), 1)
@@ -66,7 +70,7 @@ def plan_grid(
 
     marker = count(_strokes(mask, frame.x_downsample * slide.mpp)) > 0
     # What could not be decoded may be tissue, so it must not pass for glass.
-    tissue = count((mask == Region.TISSUE) | damaged) >= preprocessing.min_tissue * area
+    tissue = count((mask == Region.TISSUE) | overview.damaged) >= preprocessing.min_tissue * area
     row, column = np.nonzero(tissue & ~marker)
     # Each place in the grid has its own lot, so a copy in another format draws the same bag.
     lots = np.random.default_rng(seed_from(area.shape)).random(area.shape)
@@ -79,6 +83,8 @@ def plan_grid(
         ),
         draw_order=np.argsort(lots[row, column]),
         inked_tissue=int((marker & _bridged(tissue, preprocessing.tile_um)).sum()),
+        glass=tuple(bare_glass(overview.rgb, mask).tolist()),
+        warmth=usual_warmth(tissue_density(overview.rgb, mask)),
     )
 
 

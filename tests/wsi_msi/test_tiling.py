@@ -10,7 +10,7 @@ from wsi_msi.result import Drop
 from wsi_msi.sampling import TileWork, draw_sample
 from wsi_msi.segmenter.segment import Region
 from wsi_msi.settings import Preprocessing, SlideHints
-from wsi_msi.slide import Slide
+from wsi_msi.slide import Overview, Slide
 from wsi_msi.tiling import plan_grid
 
 TILE_PX = 32
@@ -37,7 +37,8 @@ class Numbered:
 def planned(mask, size, mpp=4.0, damaged=None):
     slide = Slide(Numbered(size, mpp), SlideHints())
     damaged = np.zeros(mask.shape, bool) if damaged is None else damaged
-    return slide, plan_grid(slide, mask, damaged, RULES)
+    overview = Overview(np.full((*mask.shape, 3), 245, np.uint8), damaged)
+    return slide, plan_grid(slide, overview, mask, RULES)
 
 
 def all_tissue(columns, rows):

@@ -169,7 +169,7 @@ def test_inked_tiles_are_dropped_and_the_blood_beside_them_is_kept(segmenter, sh
     with open_slide(shared_data / "slides" / "cores-at2-20x-icc.svs") as slide:
         clean = slide.overview(segmenter.mpp, 1)
         rgb, stroke = with_stroke(clean.rgb, INKS[colour], width=50, opacity=0.6)
-        plan = plan_grid(slide, segmenter.segment(rgb), clean.damaged, Preprocessing())
+        plan = plan_grid(slide, clean, segmenter.segment(rgb), Preprocessing())
     scored, frame = np.zeros_like(stroke), Frame.of(stroke.shape, slide.size)
     for corner in plan.coords:
         tile = frame.from_level0(tile_box(corner, plan.size_level0)).slices
