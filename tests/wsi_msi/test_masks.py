@@ -60,3 +60,11 @@ def test_a_picture_of_12_bits_is_not_taken_for_black_or_white(maker, tmp_path, c
     cv2.imwrite(tmp_path / "a.png", overview()[0][..., :channels].astype(np.uint16) * 16)
     with pytest.raises(InputError, match="8-bit RGB"):
         maker.write(tmp_path / "a.png", SlideHints(), tmp_path / "m.png", tmp_path / "o.jpg")
+
+
+@pytest.mark.parametrize("file", ["a.png", "a.jpg"])
+def test_a_dark_picture_of_8_bits_gets_a_mask(maker, tmp_path, file):
+    dark = overview((96, 128))[0] // 16
+    Image.fromarray(dark).save(tmp_path / file)
+    maker.write(tmp_path / file, SlideHints(), tmp_path / "m.png", tmp_path / "o.jpg")
+    assert np.asarray(Image.open(tmp_path / "m.png")).shape == dark.shape[:2]
