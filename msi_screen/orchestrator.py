@@ -14,6 +14,7 @@ from msi_screen.inputs import Inputs
 from msi_screen.picking import pick_for_audit, pick_for_capacity
 from msi_screen.planning.plan import Plan
 from msi_screen.planning.stock import Stock
+from msi_screen.profiles import unused_profile_notices
 from msi_screen.runs.worklist import Results, Worklist
 from msi_screen.settings import RunSettings
 from msi_screen.triage import Triage
@@ -82,7 +83,9 @@ class _Run:
             write_derived(worklist)
         self._complete_heatmaps(worklist)
         self._note_unused_mpp()
-        self._note_unused_profiles()
+        vendors = filter(None, (stored.result.vendor for stored in self.results.slides.values()))
+        entries = self.plan.slides.entries.values()
+        self.notices += unused_profile_notices(self.settings, entries, vendors)
         return RunReport(worklist, reused, self.notices)
 
     def _worklist(self) -> Worklist:
@@ -107,21 +110,6 @@ class _Run:
                 f"Slides that state a pixel size other than --mpp, and keep it: {len(stated):,} "
                 f"(such as {stated[0]}). Only the sheet's mpp column overrules a file."
             )
-
-    def _note_unused_profiles(self) -> None:
-        if not self.settings.icc_profiles:
-            return
-        used = {
-            self.settings.hints_for(self.plan.slides.entries[name]).profile_for(result.vendor)
-            for name, stored in self.results.slides.items()
-            if (result := stored.result).vendor
-        }
-        self.notices += [
-            f"icc_profiles.{key} corrected no slide: none has that scanner in the sheet, or "
-            "that vendor in its file."
-            for key, path in self.settings.icc_profiles.items()
-            if path not in used
-        ]
 
     def _score(
         self, stage: str, slide_ids: list[str], precision: Precision | None = None

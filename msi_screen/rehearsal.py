@@ -14,6 +14,7 @@ from msi_core.threads import usable_cores
 from msi_screen.inputs import Inputs
 from msi_screen.planning.assay import AssayPlan
 from msi_screen.planning.plan import Plan
+from msi_screen.profiles import unused_profile_notices
 from msi_screen.runs.records import AssayResult
 from msi_screen.settings import RunSettings
 from msi_screen.work.dispatch import Dispatcher
@@ -79,7 +80,7 @@ def dry_run(
         skipped=manifest.skipped,
         core_seconds=seconds,
         disk_mb=megabytes,
-        notices=plan.notices,
+        notices=plan.notices + unused_profile_notices(settings, plan.slides.entries.values()),
     )
 
 

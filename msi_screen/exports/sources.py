@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msi_core.errors import InputError, MsiError, describe
+from msi_screen.profiles import require_same_profile
 from msi_screen.runs.folder import Shelf
 from msi_screen.runs.records import AssayResult, Stored
 from msi_screen.runs.views import SlideView
@@ -55,15 +56,23 @@ def _checked_folder[Result: AssayResult](
     return folder
 
 
+def given_profile(worklist: Worklist, slide: SlideView) -> Path | None:
+    """The ICC profile from the settings that corrected this slide, if one did."""
+    return worklist.manifest.settings.hints_for(slide.entry).profile_for(slide.result.vendor or "")
+
+
 @contextmanager
 def open_scored_file(worklist: Worklist, slide: SlideView) -> Iterator[Slide]:
-    """Open a slide as the run did. `InputError` if it is gone or has changed since."""
-    path = slide.entry.path
-    hints = worklist.manifest.settings.hints_for(slide.entry)
+    """Open a slide as the run did. `InputError` if it or its profile has gone or changed."""
+    path, settings = slide.entry.path, worklist.manifest.settings
+    hints = settings.hints_for(slide.entry)
     with ExitStack() as stack:
         try:
             if slide.stored is None or fingerprint_slide(path) != slide.stored.fingerprint:
                 raise InputError(f"the slide file has changed since it was scored ({path})")
+            if profile := given_profile(worklist, slide):
+                made_with = worklist.folder.slides.provenance(slide.entry.slide_id).settings
+                require_same_profile(settings, profile, made_with["icc_profiles"])
             opened = stack.enter_context(
                 open_slide(path, hints.model_copy(update={"mpp": slide.result.mpp}))
             )

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from msi_core.bundle import Bundle
+from msi_core.errors import InputError
 from msi_core.progress import Progress
 from msi_core.runtime import Precision
 from msi_screen.cases import Case
 from msi_screen.planning.assay import AssayPlan
-from msi_screen.profiles import check_profiles
+from msi_screen.profiles import check_profiles, require_same_profile
 from msi_screen.runs.folder import RunFolder
 from msi_screen.runs.records import Provenance, Stored
 from msi_screen.settings import RunSettings
@@ -36,8 +37,8 @@ class SlidePlan(AssayPlan[SlideResult]):
         self._models = ModelRef.of(bundle), ModelRef.of(segmenter)
         self._weights = (bundle.weights_checksum, segmenter.checksum)
         method = bundle.spec(SlideModel).model_dump(mode="json", include={"preprocessing", "bag"})
-        profiles = check_profiles(settings, cases)
-        self._method = method | {"rules": RULES_VERSION, "icc_profiles": profiles}
+        self._profiles = check_profiles(settings, cases)
+        self._method = method | {"rules": RULES_VERSION, "icc_profiles": self._profiles}
         self.sources = self.find_sources("Checking slides", self.entries, progress)
         self._state_their_mpp = set(filter(self._was_scored_without_mpp, self.entries))
 
@@ -46,6 +47,15 @@ class SlidePlan(AssayPlan[SlideResult]):
 
     def provenance(self, name: str) -> Provenance:
         return self._provenance(name, with_mpp=name not in self._state_their_mpp)
+
+    def has_changed(self, name: str) -> bool:
+        """The profiles count too: a worker reads them anew for each slide."""
+        try:
+            for path in self.settings.icc_profiles.values():
+                require_same_profile(self.settings, path, self._profiles)
+        except InputError, OSError:
+            return True
+        return super().has_changed(name)
 
     def is_settled(self, stored: Stored[SlideResult]) -> bool:
         too_rough = self.settings.precision == "float32" and stored.result.is_approximate

@@ -7,7 +7,7 @@ from msi_screen.planning.assay import AssayPlan
 from msi_screen.runs.records import AssayResult, Stored
 from msi_screen.work.tasks import Drafted
 
-_CHANGED = Failed("it was changed or removed while the run was under way; run again")
+_CHANGED = Failed("it, or a file that it needs, was changed or removed during the run; run again")
 
 
 @dataclass

@@ -11,7 +11,7 @@ import simplejpeg
 from PIL import Image
 
 from msi_core.errors import InputError
-from msi_screen.exports.sources import open_scored_file, slide_folder
+from msi_screen.exports.sources import given_profile, open_scored_file, slide_folder
 from msi_screen.review.live_run import NotFoundError
 from msi_screen.review.rereading import file_stamp
 from msi_screen.runs.views import SlideView
@@ -97,15 +97,16 @@ class SlideImage:
 
 
 class SlideImages:
-    """The last few slides, kept open. One whose file or result has changed is opened anew."""
+    """The last few slides, kept open. One is opened anew if its files or result change."""
 
     def __init__(self) -> None:
         self._open: OrderedDict[object, SlideImage] = OrderedDict()
         self._lock = threading.Lock()
 
     def get(self, worklist: Worklist, slide: SlideView) -> SlideImage:
-        path = slide.entry.path
-        key = (path, file_stamp(path), slide.stored and slide.stored.key)
+        path, profile = slide.entry.path, given_profile(worklist, slide)
+        stamps = file_stamp(path), profile and file_stamp(profile)
+        key = (path, stamps, slide.stored and slide.stored.key)
         with self._lock:
             if key not in self._open:
                 self._open[key] = SlideImage(worklist, slide)

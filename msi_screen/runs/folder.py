@@ -52,12 +52,19 @@ class Shelf[Result: AssayResult]:
         """The stored result, if it is there and was made from what `key` stands for."""
         return self._read(self._place(identifier), identifier, key)
 
+    def provenance(self, identifier: str) -> Provenance:
+        """What made the stored result."""
+        content = json.loads((self.folder(identifier) / _RESULT).read_bytes())
+        return Provenance.model_validate(content["provenance"])
+
     def find(self, identifier: str, key: str) -> tuple[Stored[Result], Path | None] | None:
         """Like `load`, but its files must be whole. With its folder, if that is in the history."""
         if stored := self._whole(self._place(identifier), identifier, key):
             return stored, None
-        earlier = (self.history / file_name_for(identifier)).glob(f"{key[:_KEY_IN_NAME]}-*")
-        for folder in sorted(earlier):
+        history = f"{self.history}/{file_name_for(identifier)}"
+        if not os.path.isdir(history):  # noqa: PTH112
+            return None
+        for folder in sorted(Path(history).glob(f"{key[:_KEY_IN_NAME]}-*")):
             stored = self._whole(folder, identifier, key)
             if stored and not stored.failed:
                 return stored, folder
