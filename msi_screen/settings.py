@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import (
+    BaseModel,
     Field,
     NonNegativeInt,
     PositiveFloat,
@@ -25,6 +26,17 @@ from wsi_msi.settings import Mpp, SlideHints
 from wsi_msi.stain_names import names_another_stain, names_he
 
 
+class _TypedOptions(BaseModel):
+    """Those of dask-jobqueue's options that are numbers or switches."""
+
+    cores: PositiveInt | None = None
+    processes: PositiveInt | None = None
+    job_cpu: PositiveInt | None = None
+    ncpus: PositiveInt | None = None
+    nanny: bool | None = None
+    use_stdin: bool | None = None
+
+
 class Cluster(Record):
     """A Dask cluster that the run starts through a batch system, and stops when it ends."""
 
@@ -33,6 +45,12 @@ class Cluster(Record):
     """The most batch jobs at a time. Jobs that reach their wall time are replaced."""
     options: dict[str, Any]
     """Passed to dask-jobqueue's cluster class: `cores`, `memory`, `queue` and so on."""
+
+    @field_validator("options")
+    @classmethod
+    def _read_by_type(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """Dask converts no text, and so would take `nanny: no` for true."""
+        return options | _TypedOptions.model_validate(options).model_dump(exclude_unset=True)
 
 
 class SheetSettings(Record):

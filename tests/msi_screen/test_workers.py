@@ -90,3 +90,17 @@ def test_only_the_workers_that_a_stage_can_use_start_and_they_share_the_cores():
         for tasks, threads in ((1, 16), (2, 8)):
             assert workers.make_room(tasks) == tasks
             assert workers.outcome(workers.submit(Misbehave("threads"))) == threads
+
+
+@pytest.mark.parametrize(("asked", "started"), [(None, 4), (8, 8)])
+def test_unasked_no_more_workers_start_than_memory_holds(monkeypatch, asked, started):
+    monkeypatch.setattr("distributed.system.memory_limit", lambda: 3_000_000_000)
+    monkeypatch.setattr("msi_screen.work.local.take_process", object)
+    workers = LocalWorkers(cores=16, device="cpu", timeout_s=60, processes=asked)
+    assert workers.make_room(100) == started
+
+
+def test_a_clusters_numbers_and_switches_are_read_by_type():
+    options = {"cores": "8", "nanny": "no", "queue": "no"}
+    read = Cluster(kind="slurm", jobs=1, options=options).options
+    assert read == {"cores": 8, "nanny": False, "queue": "no"}
