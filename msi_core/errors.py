@@ -1,8 +1,11 @@
 """The errors that the product raises on purpose. Each message names the cause and the remedy."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import islice
 
 FAULTS_SHOWN = 50
+
+_NAMES_SHOWN = 4
 
 
 class MsiError(Exception):
@@ -23,6 +26,12 @@ def refuse_faults(source: object, faults: Sequence[str]) -> None:
     if len(faults) > FAULTS_SHOWN:
         lines.append(f"and {len(faults) - FAULTS_SHOWN} more")
     raise InputError("\n  ".join(lines))
+
+
+def listed(names: Collection[object]) -> str:
+    """The first few, for a fault that a whole archive may share."""
+    more = [f"{len(names) - _NAMES_SHOWN:,} more"] if len(names) > _NAMES_SHOWN else []
+    return " and ".join([*map(str, islice(names, _NAMES_SHOWN)), *more])
 
 
 def describe(error: BaseException) -> str:

@@ -1,11 +1,11 @@
 """Reads an Excel workbook's cells as the text that Excel shows."""
 
 import datetime
+import functools
 import re
 import warnings
 import zipfile
 import zlib
-from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,15 @@ from xml.etree.ElementTree import Element
 import openpyxl
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from msi_core.errors import InputError, describe
-from msi_core.grids import UNCALCULATED, Grid, Reformatted, check_size
+from msi_core.grids import UNCALCULATED, Grid, Limits, Reformatted
 from msi_core.text import plain_text
 
 MAX_UNPACKED_MB = 200
 
+_TEXT_TAG = f"{{{SHEET_MAIN_NS}}}t"
 _EXACT_BELOW = 1e15  # Excel keeps 15 digits of a number.
 _DECIMALS = re.compile(r"(0+)\.(0+)")
 # A number format's parts: a quoted text, an escaped or a plain sign, or the place of a digit.
@@ -31,7 +33,7 @@ _DAMAGE = (
 )
 
 
-def worksheet_grids(path: Path) -> dict[str, Grid]:
+def worksheet_grids(path: Path, limits: Limits) -> dict[str, Grid]:
     """The rows of each visible worksheet. Hidden rows count: a filter is only a view."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -46,7 +48,7 @@ def worksheet_grids(path: Path) -> dict[str, Grid]:
             closing(openpyxl.load_workbook(path, read_only=True, keep_links=False)) as workbook,
         ):
             visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-            return {f"worksheet '{sheet.title}'": _grid(path, sheet) for sheet in visible}
+            return {f"worksheet '{sheet.title}'": _grid(path, sheet, limits) for sheet in visible}
     except _DAMAGE as error:
         raise InputError(
             f"{path} cannot be read as an xlsx workbook ({describe(error)}); "
@@ -61,16 +63,28 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
     """
 
     def parse_cell(self, element: Element) -> dict[str, Any]:
+        # Scripts write text into the cell itself, and openpyxl reads all that as rich text, slowly.
+        plain = None
+        if element.get("t") == "inlineStr" and len(element) == 1 == len(element[0]):
+            plain = element[0].findtext(_TEXT_TAG)
+        if plain is not None:
+            del element[0]
         cell: dict[str, Any] = super().parse_cell(element)
+        if plain is not None:
+            cell["value"] = plain
         is_blank_text = cell["data_type"] == "str"
         if cell["value"] is None and not is_blank_text and element.find(FORMULA_TAG) is not None:
             cell["value"] = UNCALCULATED
         return cell
 
 
-def _grid(path: Path, sheet: Any) -> Grid:
-    book = sheet.parent
-    rows: dict[int, dict[int, str]] = defaultdict(dict)
+def _grid(path: Path, sheet: Any, limits: Limits) -> Grid:
+    @functools.lru_cache(maxsize=10_000, typed=True)  # Most columns repeat a few values.
+    def shown(value: object, style_id: int) -> str:
+        return _shown(ReadOnlyCell(sheet, 0, 0, value, style_id=style_id))
+
+    book, width = sheet.parent, 0
+    rows: dict[int, dict[int, str]] = {}
     with sheet._get_source() as source:
         parser = _Parser(
             source,
@@ -80,16 +94,20 @@ def _grid(path: Path, sheet: Any) -> Grid:
             date_formats=book._date_formats,
         )
         for line, cells in parser.parse():
-            for cell in cells:
-                if text := _shown(ReadOnlyCell(sheet, **cell)):
-                    rows[line][cell["column"]] = text
-    width = max(map(max, rows.values()), default=0)
-    check_size(path, rows=len(rows), columns=width)
+            texts = {
+                cell["column"]: text
+                for cell in cells
+                if cell["value"] is not None and (text := shown(cell["value"], cell["style_id"]))
+            }
+            if texts:
+                rows.setdefault(line, {}).update(texts)
+                width = max(width, *texts)
+                limits.check(path, rows=len(rows) - 1, columns=width)
 
     # A cell merged downwards, such as a patient's ID, belongs to each of its rows.
     merges = parser.merged_cells.mergeCell if parser.merged_cells else []
     spans = [(merge, range(merge.min_row, merge.max_row + 1)) for merge in merges]
-    check_size(path, cells=sum(len(lines) for _, lines in spans))
+    limits.check(path, cells=sum(len(lines) for _, lines in spans))
     for merge, lines in spans:
         if text := rows.get(merge.min_row, {}).get(merge.min_col, ""):
             for line in filter(rows.__contains__, lines):
@@ -100,8 +118,6 @@ def _grid(path: Path, sheet: Any) -> Grid:
 
 def _shown(cell: Any) -> str:
     value = cell.value
-    if value is None:
-        return ""
     if isinstance(value, datetime.date | datetime.time):
         return Reformatted(value.isoformat().removesuffix("T00:00:00"))
     if isinstance(value, bool) or not isinstance(value, int | float):

@@ -1,17 +1,15 @@
 """Splits a table's file into numbered rows of text, and holds the limits on its size."""
 
 import csv
-import io
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from msi_core.errors import InputError
 from msi_core.text import plain_text, read_text
 
-MAX_ROWS = 2_000_000
 MAX_COLUMNS = 16_384  # Excel's own limit
-MAX_CELLS = 50_000_000
-MAX_TEXT_MB = 500
 
 DELIMITERS = ",\t;|"
 UNCALCULATED = "#UNCALCULATED!"
@@ -25,23 +23,32 @@ class Reformatted(str):
     """A workbook's date, or a number that it shows otherwise. It may not be what was typed."""
 
 
-def check_size(path: Path, *, rows: int = 0, columns: int = 0, cells: int = 0) -> None:
-    """Refuse a table that is past a limit."""
-    for unit, count, limit in (
-        ("rows", rows, MAX_ROWS),
-        ("columns", columns, MAX_COLUMNS),
-        ("cells", cells or rows * columns, MAX_CELLS),
-    ):
-        if count > limit:
-            raise InputError(f"{path} has more than the limit of {limit:,} {unit}; split it")
+@dataclass(frozen=True)
+class Limits:
+    """How large a table may be. A reader that holds more for each row sets lower ones."""
+
+    rows: int = 2_000_000
+    cells: int = 50_000_000
+    text_mb: int = 500
+
+    def check(self, path: Path, *, rows: int = 0, columns: int = 0, cells: int = 0) -> None:
+        """Refuse a table that is past one."""
+        for unit, count, limit in (
+            ("rows", rows, self.rows),
+            ("columns", columns, MAX_COLUMNS),
+            ("cells", cells or rows * columns, self.cells),
+        ):
+            if count > limit:
+                remedy = "split it" if unit == "rows" else "delete the columns that are not needed"
+                raise InputError(f"{path} has more than the limit of {limit:,} {unit}; {remedy}")
 
 
-def text_grids(path: Path) -> dict[str, Grid]:
+def text_grids(path: Path, limits: Limits) -> dict[str, Grid]:
     """The file as each delimiter would split it."""
-    text = plain_text(read_text(path, limit_mb=MAX_TEXT_MB))
-    rows = text.count("\n") - 1
-    check_size(path, rows=rows, cells=max(map(text.count, DELIMITERS)))
-    lines = io.StringIO(text).readlines()
+    text = plain_text(read_text(path, limit_mb=limits.text_mb))
+    rows = text.count("\n", 0, -1)
+    limits.check(path, rows=rows, cells=max(map(text.count, DELIMITERS)))
+    lines = re.findall(r".*\n|.+", text)  # `splitlines` would also split at a form feed
     odd_quotes = text.count('"') % 2
 
     def split(delimiter: str) -> Grid:
@@ -55,7 +62,7 @@ def text_grids(path: Path) -> dict[str, Grid]:
                     )
                 if len(cells) > widest:
                     widest = len(cells)
-                    check_size(path, rows=rows, columns=widest)
+                    limits.check(path, rows=rows, columns=widest)
                 yield line, list(map(str.strip, cells))
                 line = reader.line_num + 1
         except csv.Error as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msi_core.errors import InputError
 from msi_core.grids import DELIMITERS, Grid
+from msi_core.text import plain_text
 
 COMMENT_MARKS = ("# ", "##")
 
@@ -22,7 +23,7 @@ def column_key(header: str) -> str:
 
 def bare_key(header: str) -> str:
     """What two spellings of one header share: `Case ID` and `CaseID` give `caseid`."""
-    return _SEPARATORS.sub("", header.lower().replace("%", "percent"))
+    return _SEPARATORS.sub("", plain_text(header).lower().replace("%", "percent"))
 
 
 class Names:

@@ -1,5 +1,6 @@
 """The one table of spellings for a case's MSI status."""
 
+import functools
 import re
 from enum import StrEnum
 
@@ -45,10 +46,7 @@ def _read(row: Row, column: str, *tables: dict[Label, str]) -> Label | None:
     text = row[column]
     if is_missing(text):
         return None
-    # Separators go only between letters: "MSI-" and "-1" do not mean "MSI" and "1".
-    word = re.sub(r"(?<=[a-z])[\s_\-\u2010-\u2015]+(?=[a-z])", "", text.lower())
-    if (number := parse_number(word)) in (-1, 0, 1) and "%" not in word:
-        word = f"{number:z.0f}"
+    word = _word(text)
     for table in tables:
         for label, words in table.items():
             if word in words.split():
@@ -58,3 +56,12 @@ def _read(row: Row, column: str, *tables: dict[Label, str]) -> Label | None:
         "is not a known status; write MSI-H (or dMMR), MSS (or pMMR) or equivocal, "
         "or leave it blank",
     )
+
+
+@functools.lru_cache(maxsize=256)  # an archive has the same few spellings again and again
+def _word(text: str) -> str:
+    # Separators go only between letters: "MSI-" and "-1" do not mean "MSI" and "1".
+    word = re.sub(r"(?<=[a-z])[\s_\-\u2010-\u2015]+(?=[a-z])", "", text.lower())
+    if (number := parse_number(word)) in (-1, 0, 1) and "%" not in word:
+        return f"{number:z.0f}"
+    return word

@@ -78,6 +78,8 @@ def _explain(record: type[BaseModel], fault: ErrorDetails) -> str:
     message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] in ("string_type", "path_type") and isinstance(fault["input"], int | float):
         message = f"put {fault['input']} in quotation marks, as this is text"
+    elif fault["input"] is None:
+        message = f"it has no value ({message}); give it one, or leave the key out"
     return f"{key}: {message}" if key else message
 
 

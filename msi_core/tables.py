@@ -13,16 +13,17 @@ from functools import cached_property
 from pathlib import Path
 
 from msi_core.atomic import atomic_file
+from msi_core.disk_names import DiskNames
 from msi_core.errors import InputError, refuse_faults
-from msi_core.grids import DELIMITERS, UNCALCULATED, Grid, Reformatted, text_grids
+from msi_core.grids import DELIMITERS, UNCALCULATED, Grid, Limits, Reformatted, text_grids
 from msi_core.headers import COMMENT_MARKS, Names, bare_key, find_header, rows_under
 from msi_core.numerals import NUMBER, decimal_signs, doubtful_sign, parse_number
-from msi_core.text import plain_text
 
 # The last three cannot be read, and are refused as workbooks rather than tried as slides.
 _WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"})
 TABLE_SUFFIXES = _WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt"}
 
+_USUAL_LIMITS = Limits()
 _MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "unknown", "not available"}
     | {"-", "--", "–", "—", ".", "?", "[not available]", "[not applicable]", "[unknown]"}
@@ -32,6 +33,8 @@ _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _SPOILT_ID = re.compile(
     rf"\d([.,]\d+)?[Ee]\+\d\d|\d\d?-{_MONTH}|{_MONTH}-\d\d|#(REF!|VALUE!|NAME\?|NUM!|DIV/0!)"
 )
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_FENCE = "```"  # ends a table that was copied from Markdown
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 # Spreadsheets run a cell that starts like this; a leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -55,7 +58,9 @@ class Row:
 
     def fault(self, column: str, problem: str) -> InputError:
         """An error that names the row, the column and the cell."""
-        return InputError(f"row {self.line}: {column} '{self[column]}' {problem}")
+        text = self[column]
+        shown = f"'{text}'" if text.isprintable() else repr(text)
+        return InputError(f"row {self.line}: {column} {shown} {problem}")
 
     def identifier(self, column: str) -> str | None:
         """A cell as an ID, or None if it is missing. A spoilt one could merge two patients."""
@@ -80,7 +85,7 @@ class Table:
     usual_decimal_sign: str = "."
     """For a column whose own numbers do not show it. Semicolons go with decimal commas."""
     _decimal_signs: dict[str, set[str]] = field(default_factory=dict)
-    _names_by_folder: dict[Path, dict[str, str]] = field(default_factory=dict)
+    _disk: DiskNames = field(default_factory=DiskNames)
 
     @property
     def columns(self) -> list[str]:
@@ -142,25 +147,12 @@ class Table:
                     "is on a Windows drive; write the path on this machine, or from the sheet",
                 )
             written = written.rpartition("/")[2]
-        return self._on_disk((within.absolute() if within else self._folder) / written)
+        folder = within.absolute() if within else self._folder
+        return Path(self._disk.spelling(os.path.join(folder, written)))  # noqa: PTH118
 
     @cached_property
     def _folder(self) -> Path:
         return self.path.absolute().parent
-
-    def _on_disk(self, path: Path) -> Path:
-        """The path as the disk spells it, which may differ from `plain_text` in ways unseen."""
-        if os.path.lexists(path):
-            return path
-        found = Path()
-        for part in path.parts:
-            if not os.path.lexists(found / part):
-                if found not in self._names_by_folder:
-                    names = next(os.walk(found), ("", [], []))
-                    self._names_by_folder[found] = {plain_text(n): n for n in names[1] + names[2]}
-                part = self._names_by_folder[found].get(part, part)
-            found /= part
-        return found
 
 
 def read_table(
@@ -170,6 +162,7 @@ def read_table(
     aliases: Mapping[str, str] | None = None,
     chosen: Mapping[str, str] | None = None,
     faults: list[str] | None = None,
+    limits: Limits = _USUAL_LIMITS,
 ) -> Table:
     """Read a CSV, TSV or xlsx file as people and their programs save it.
 
@@ -183,9 +176,9 @@ def read_table(
     if path.suffix.lower() in _WORKBOOK_SUFFIXES:
         from msi_core.excel import worksheet_grids
 
-        grids = worksheet_grids(path)
+        grids = worksheet_grids(path, limits)
     else:
-        grids = text_grids(path)
+        grids = text_grids(path, limits)
     names = Names(known, aliases or {}, chosen or {})
     header = find_header(path, grids, names)
     found = [] if faults is None else faults
@@ -231,19 +224,27 @@ def _body(rows: Grid, width: int, faults: list[str]) -> tuple[list[int], list[st
     lines: list[int] = []
     flat: list[str] = []
     for line, cells in rows:
-        if not any(cells) or _is_comment(cells):
+        if not "".join(cells).strip("-") or _is_comment(cells):  # blank, or a rule of dashes
             continue
         if problem := _row_problem(cells, width):
             faults.append(f"row {line} {problem}")
             continue
         lines.append(line)
         flat += cells if len(cells) == width else (cells + [""] * width)[:width]
+    if lines and _is_total(flat[-width:]):
+        faults.append(f"row {lines[-1]} ('{flat[-width]}') seems to sum up the others; delete it")
     return lines, flat
 
 
 def _is_comment(cells: list[str]) -> bool:
     """A row with a second cell may be data, even if its ID starts like a comment."""
-    return cells[0].startswith(COMMENT_MARKS) and not any(cells[1:])
+    is_marked = cells[0].startswith(COMMENT_MARKS) or cells[0] == _FENCE
+    return is_marked and not any(cells[1:])
+
+
+def _is_total(cells: list[str]) -> bool:
+    only_numbers = all(is_missing(cell) or parse_number(cell) is not None for cell in cells[1:])
+    return only_numbers and bool(_TOTAL.fullmatch(cells[0]))
 
 
 def _row_problem(cells: list[str], width: int) -> str | None:

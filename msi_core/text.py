@@ -12,7 +12,7 @@ _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 
 def read_text(path: Path, *, limit_mb: float) -> str:
     """The text of a UTF-8 file, with or without a byte-order mark."""
-    not_utf8 = f'{path} is not UTF-8 text; save it as UTF-8 (in Excel: "CSV UTF-8")'
+    remedy = 'save it as UTF-8 (in Excel: "CSV UTF-8")'
     try:
         if path.stat().st_size > limit_mb * 1_000_000:
             raise InputError(f"{path} is larger than the limit of {limit_mb:g} MB")
@@ -20,9 +20,12 @@ def read_text(path: Path, *, limit_mb: float) -> str:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise InputError(not_utf8) from error
+        raise InputError(f"{path} is not UTF-8 text; {remedy}") from error
     if "\0" in text:
-        raise InputError(not_utf8)
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(
+            f"{path} is damaged or not UTF-8: line {line} holds a NUL character; {remedy}"
+        )
     return text
 
 
@@ -33,4 +36,9 @@ def plain_text(text: str) -> str:
     """
     if text.isascii():
         return text
-    return unicodedata.normalize("NFC", _NON_BREAKING_SPACE.sub(" ", _INVISIBLE.sub("", text)))
+    return unicodedata.normalize("NFC", as_it_shows(text))
+
+
+def as_it_shows(text: str) -> str:
+    """Without invisible marks, and with plain spaces for non-breaking ones."""
+    return _NON_BREAKING_SPACE.sub(" ", _INVISIBLE.sub("", text))

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from msi_core.errors import InputError
-from msi_core.text import read_text
+from msi_core.text import as_it_shows, read_text
 
 MAX_MB = 0.1
 MAX_EXPANDED_CHARACTERS = 200_000
@@ -41,7 +41,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_mapping(path: Path) -> dict[str, Any]:
     """The keys and values of a YAML file. An empty file has none."""
-    text = read_text(path, limit_mb=MAX_MB)
+    text = as_it_shows(read_text(path, limit_mb=MAX_MB))
     try:
         root = yaml.compose(text, _Loader)
         if root is None:
@@ -51,7 +51,10 @@ def read_mapping(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
         lines = " to ".join(dict.fromkeys(str(mark.line + 1) for mark in marks))
-        raise InputError(f"{path} is not valid YAML at line {lines}: {error.problem}") from error
+        problem = error.problem
+        if error.problem_mark and text.startswith("\t", error.problem_mark.index):
+            problem = "it has a tab; use spaces"
+        raise InputError(f"{path} is not valid YAML at line {lines}: {problem}") from error
     # PyYAML lets the last three through: for deep nesting, and for an escape beyond Unicode.
     except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msi_core.errors import InputError, refuse_faults
+from msi_core.errors import InputError, listed, refuse_faults
 from msi_core.tables import TABLE_SUFFIXES
 from msi_core.text import plain_text
 from msi_screen.cases import Case, SlideEntry
@@ -158,13 +158,15 @@ def _clashes(cases: Sequence[Case]) -> list[str]:
             holders[slide.slide_id].append((slide.path, case.case_id))
     faults = []
     for slide_id, uses in holders.items():
+        if len(uses) == 1:
+            continue
         if len({path for path, _ in uses}) > 1:
             faults.append(
-                f"{' and '.join(str(path) for path, _ in uses)} would share the slide ID "
+                f"{listed([path for path, _ in uses])} would share the slide ID "
                 f"'{slide_id}'; rename one, or tell them apart in a sheet's slide_id column"
             )
-        elif len(uses) > 1:
-            names = " and ".join(case_id for _, case_id in uses)
+        else:
+            names = listed([case_id for _, case_id in uses])
             faults.append(f"{uses[0][0]} is listed more than once, under case {names}")
     return faults or [
         f"case {case_id} is in more than one input; a table that only adds labels or clinical "

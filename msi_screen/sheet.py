@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from msi_core.errors import InputError, describe, refuse_faults
+from msi_core.errors import InputError, describe, listed, refuse_faults
+from msi_core.grids import Limits
 from msi_core.labels import read_label, read_test_result
 from msi_core.numerals import parse_number
 from msi_core.tables import Row, Table, is_missing, read_table
@@ -18,6 +20,9 @@ from msi_screen.slide_lookup import SlideLookup
 from wsi_msi.formats import slide_id_of
 from wsi_msi.identity import slide_in_folder
 from wsi_msi.settings import PLAUSIBLE_MPP
+
+# A run holds every case in memory, with each cell for both the case and its slide.
+LIMITS = Limits(rows=1_000_000, cells=20_000_000, text_mb=200)
 
 _YES = frozenset({"yes", "y", "true", "1", "1.0", "x", "benign"})
 _NO = frozenset({"no", "n", "false", "0", "0.0", "tumor", "tumour"})
@@ -114,7 +119,7 @@ class _Sheet:
     ) -> None:
         self.faults: list[str] = []
         self.table: Table = read_table(
-            path, NAMEABLE, aliases=ALIASES, chosen=chosen, faults=self.faults
+            path, NAMEABLE, aliases=ALIASES, chosen=chosen, faults=self.faults, limits=LIMITS
         )
         self._chosen = chosen
         self._slide_folder = slide_folder
@@ -182,7 +187,7 @@ class _Sheet:
         fields["patient_id"] = fields.get("patient_id") or case_id
         fields["tumor_percent"] = self._sequenced_percent(rows)
         slides = [entry for row in rows if (entry := self._checked(self._slide, row))]
-        slides = [entry for place, entry in enumerate(slides) if entry not in slides[:place]]
+        slides = _without_repeats(slides)
         if slides:  # They alone must not decide a case whose other slide a look-up has lost.
             self.faults += [
                 f"row {row.line} names no file, though case {case_id} has slides in other rows; "
@@ -195,14 +200,17 @@ class _Sheet:
 
     def _idle_rows(self, rows: list[Row]) -> Iterator[Row]:
         """Those with no slide, and no reads or result but what the slides' rows have too."""
-        bare = [r for r in rows if is_missing(r[self._file_column]) and is_missing(r["tiles"])]
-        others = [row for row in rows if row not in bare]
+        bare = list(filter(self._is_bare, rows))
+        if not bare:
+            return
+        others = list(filterfalse(self._is_bare, rows))
+        given = {column: {row[column] for row in others} for column in (*_READS, "outside_result")}
         for row in bare:
-            if all(
-                is_missing(row[column]) or any(other[column] == row[column] for other in others)
-                for column in (*_READS, "outside_result")
-            ):
+            if all(is_missing(row[column]) or row[column] in given[column] for column in given):
                 yield row
+
+    def _is_bare(self, row: Row) -> bool:
+        return is_missing(row[self._file_column]) and is_missing(row["tiles"])
 
     def _checked(self, parse: Callable[..., Any], row: Row, *column: str) -> Any:
         try:
@@ -217,7 +225,7 @@ class _Sheet:
         lines = {self._checked(self._parsers[column], row, column): row.line for row in rows}
         lines.pop(None, None)
         if len(lines) > 1:
-            where = " and ".join(str(line) for line in lines.values())
+            where = listed(lines.values())
             self.faults.append(f"rows {where} disagree on the {column} of case {case_id}")
         return next(iter(lines), None)
 
@@ -293,6 +301,17 @@ class _Sheet:
             names = (str(file.relative_to(path.parent)) for file in files)
             raise row.fault(column, f"could be {' or '.join(names)}")
         return files[0]
+
+
+def _without_repeats(slides: list[SlideEntry]) -> list[SlideEntry]:
+    """A row may stand twice. Entries cannot be hashed whole, since they hold a dictionary."""
+    if len(slides) < 2:
+        return slides
+    distinct = {
+        (s.slide_id, s.path, s.is_tile_folder, s.mpp, s.block, s.benign, *s.carried.values()): s
+        for s in slides
+    }
+    return list(distinct.values())
 
 
 def _is_benign(row: Row) -> bool:

@@ -1,5 +1,6 @@
 """Finds the file of a slide that a sheet names without its extension or folder."""
 
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -18,7 +19,7 @@ class SlideLookup:
 
     def __init__(self, slide_folder: Path | None) -> None:
         self._slide_folder = slide_folder and slide_folder.absolute()
-        self._files_by_name: dict[Path, dict[str, list[Path]]] = {}
+        self._files_by_name: dict[str, dict[str, list[Path]]] = {}
 
     def candidates(self, path: Path) -> list[Path]:
         """The files that `path` can mean. If there is none, `path` itself, to fail as missing."""
@@ -26,9 +27,10 @@ class SlideLookup:
             path = path.with_suffix("")
         if path.exists():
             return [path]
-        if path.parent not in self._files_by_name:
-            self._files_by_name[path.parent] = self._list(path.parent)
-        return self._files_by_name[path.parent].get(plain_text(path.name), [path])
+        folder, name = os.path.split(path)
+        if folder not in self._files_by_name:
+            self._files_by_name[folder] = self._list(path.parent)
+        return self._files_by_name[folder].get(plain_text(name), [path])
 
     def _list(self, folder: Path) -> dict[str, list[Path]]:
         files = defaultdict(list)

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 import openpyxl
 import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 from msi_core.errors import InputError
 from msi_core.tables import Row, read_table
@@ -113,3 +115,9 @@ def test_a_damaged_workbook_is_read_or_refused(tmp_path):
         with suppress(InputError):
             were_read += bool(read_table(tmp_path / "t.xlsx", KNOWN).columns)
     assert 0 < were_read < 60
+
+
+def test_plain_and_partly_bold_text_read_alike(tmp_path):
+    partly_bold = CellRichText("S", TextBlock(InlineFont(b=True), "07"))
+    book = workbook(["case_id"], [" S07 "], [partly_bold], [True], [1])
+    assert read(tmp_path, book).column("case_id") == ["S07", "S07", "True", "1"]

@@ -34,6 +34,11 @@ def test_options_overrule_the_file_and_paths_are_relative_to_it(tmp_path):
     assert read == Outer(capacity=3, loci=tmp_path / "a/b", loop=Inner(learning_rate=1e-6))
 
 
+def test_settings_copied_from_a_web_page_read_as_they_show(tmp_path):
+    text = "capacity:\u00a02\nmodel: ours\u200b\nloop:\n\u00a0\u00a0shuffle: no"
+    assert settings(tmp_path, text) == Outer(capacity=2, model="ours", loop=Inner(shuffle=False))
+
+
 def test_values_are_read_by_their_field_and_not_by_their_looks(tmp_path):
     text = "capacity: 010\nsites: [NO, 007, 1:30]\nsince: 2022-07-01\nloop: {<<: {shuffle: no}}"
     assert settings(tmp_path, text) == Outer(
@@ -58,6 +63,8 @@ def test_values_are_read_by_their_field_and_not_by_their_looks(tmp_path):
         ("capacity: no", "capacity: .*integer"),
         ("loop: {learning_rate: false}", "loop.learning_rate takes a number"),
         ("model:", "model: .*string"),
+        ("loop:\n  learning_rate:", "loop.learning_rate: it has no value"),
+        ("loop:\n\tshuffle: no", "line 2: it has a tab"),
         ("loci: 2023", "put 2023 in quotation marks"),
         ("since: 2022-13-45", "since"),
         ("- 1", "key: value"),

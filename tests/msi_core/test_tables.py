@@ -31,6 +31,8 @@ def values(table):
         "\ufeffcase_id,mpp\r\n007,0.25\r\n7,NA\r\n",
         "Case ID;MPP\n007;0,25\n7;\n",
         "case_id,mpp\n007,0.25\nCase ID,MPP,\n7\n",
+        "```csv\ncase_id,mpp\n007,0.25\n7,\n```\n",
+        "case_id,mpp\n-------,---\n,-\n007,0.25\n7,\n",
         "CaseID\tmpp\n007\t0.25\n7\n",
         "Prostate cases, March\n\n# case_id, mpp: exported\ncase_id,mpp\n007,0.25\n,\n\n7,\n",
         'sep=,\n"case_id", "mpp",,\n"007", "0,25",,\ncase_id,mpp,,\n 7 ,\n# the end\n',
@@ -88,6 +90,9 @@ def test_other_columns_may_repeat_lack_a_header_or_span_lines(tmp_path):
         ("case_id,mpp\na,1\nCase ID,x\nb,1\n", "row 1 and row 3 are different headers"),
         ("case_id\n" + "a\n" * 60 + "case_id,mpp\n", "row 1 and row 62 are different headers"),
         ("case_id,mpp,x\n# the end, at last\n", "row 2 could be a comment or data"),
+        ("case_id,mpp\na,1\nTotal,1\n\n", "row 3 .* sum up the others"),
+        ("case_id,mpp\na,1\nb\0,1\n", "line 3 holds a NUL"),
+        ('case_id,mpp\na,"1\nor so"\n', r"row 2: mpp '1\\nor so' is not a number"),
         ("name,size\na,1\n", "no header row"),
         ("", "no header row"),
         ("case_id\nJosé\n".encode("cp1252"), "not UTF-8"),
@@ -101,6 +106,10 @@ def test_what_is_unclear_is_refused(tmp_path, text, message):
 def test_data_is_not_taken_for_a_comment_or_a_header(tmp_path):
     table = read(tmp_path, "case_id,mpp,x\n# 2,1\n# a remark\n##3,1\n```4,1\na,1,mpp\nmpp,1\n")
     assert table.column("case_id") == ["# 2", "##3", "```4", "a", "mpp"]
+
+
+def test_a_last_row_with_an_id_is_no_total(tmp_path):
+    assert read(tmp_path, "resection,case_id\nPartial,a\nTotal,b\n").lines == [2, 3]
 
 
 @pytest.mark.parametrize("text", ["x\r=1+1", "x\n=1+1", "x\r\n=1+1"])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from msi_core.errors import InputError
 from msi_core.labels import Label
+from msi_screen.cases import SlideEntry
 from msi_screen.columns import COLUMNS, carried_cell
 from msi_screen.inputs import gather_inputs
 from msi_screen.settings import RunSettings
@@ -304,3 +305,39 @@ def test_a_repeated_column_does_not_excuse_a_lost_slide(tmp_path):
 def test_one_percent_of_tumour_is_neither_missed_nor_taken_for_all(tmp_path, header):
     (case,) = sheet(tmp_path, f"case_id,tumor,{header}\nA,prostate,1\n")
     assert case.tumor_percent == 1
+
+
+def test_missing_slides_cost_one_look_each_and_one_listing_a_folder(tmp_path, monkeypatch):
+    touch(tmp_path, "a/b/c/here.svs")
+    looks, lexists, listdir = [], os.path.lexists, os.listdir
+    monkeypatch.setattr(os.path, "lexists", lambda path: looks.append(path) or lexists(path))
+    monkeypatch.setattr(os, "listdir", lambda path: looks.append(path) or listdir(path))
+    rows = "".join(f"{number},a/b/c/{number}.svs\n" for number in range(100))
+    assert len(sheet(tmp_path, f"case_id,slide\n{rows}")) == 100
+    assert len(looks) <= 100 + len((tmp_path / "a/b/c").parts)
+
+
+def test_one_case_may_hold_an_archive_and_a_repeated_row_counts_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(SlideEntry, "__eq__", None)  # To compare each pair would take hours.
+    rows = "".join(f"A,{number % 50}.svs\n" for number in range(100))
+    (case,) = sheet(tmp_path, f"case_id,slide\n{rows}")
+    assert [slide.slide_id for slide in case.slides] == list(map(str, range(50)))
+
+
+def test_a_name_that_a_whole_archive_shares_gives_a_short_message(tmp_path):
+    sheet(tmp_path, "case_id,slide\n" + "".join(f"{n},{n}/scan.svs\n" for n in range(100)))
+    with pytest.raises(InputError, match=r"3/scan\.svs and 96 more would share"):
+        gather(tmp_path / "sheet.csv")
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "limit"), [(1, 1_000_001, "1,000,000 rows"), (201, 100_000, "20,000,000 c")]
+)
+def test_a_case_sheet_has_lower_limits_than_a_table(tmp_path, columns, rows, limit):
+    with pytest.raises(InputError, match=f"limit of {limit}"):
+        sheet(tmp_path, "case_id" + ",x" * (columns - 1) + "\na" * rows)
+
+
+def test_a_header_in_the_settings_may_have_macos_accents(tmp_path):
+    (case,) = sheet(tmp_path, "Número\nA\n", columns={"case_id": "Nu\u0301mero"})
+    assert case.case_id == "A"
