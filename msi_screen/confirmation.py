@@ -16,7 +16,10 @@ from msi_core.tables import write_table
 from msi_screen.cases import Case
 from msi_screen.read_files import check_read_files
 from msi_screen.settings import WorkSettings
+from msi_screen.work.dispatch import Dispatcher
+from msi_screen.work.tasks import CallReads, ModelRef, new_draft
 from ngs_msi.caller import Caller
+from ngs_msi.processes import ReaderError
 from ngs_msi.result import NGS_COLUMNS, ReadResult, ngs_row
 from ngs_msi.result import TABLE as LOCI_TABLE
 from ngs_msi.settings import ReadSettings
@@ -25,6 +28,7 @@ from ngs_msi.weights import find_model
 TABLE = "ngs.csv"
 HISTORY = "history"
 _EVIDENCE = "evidence"
+_MOST_READERS = 64  # each holds seven open files, and 1,024 is a common limit
 
 
 def confirm(
@@ -39,24 +43,30 @@ def confirm(
     model: str | Path | None = None,
     settings: ReadSettings | None = None,
     compute: Compute | None = None,
+    timeout_s: float | None = None,
 ) -> ReadResult:
     """Call one pair. Writes `out`/ngs.csv, and the evidence under `out`/evidence/CASE.
 
     The case is named after the tumour's file unless `case_id` is given. An earlier call of that
     name moves to `out`/history/CASE. Raises InputError, and writes nothing, if a file is refused.
+    The call is `failed` if a file crashes its reader, or holds it up for `timeout_s`.
     """
-    tumor, out = Path(tumor), Path(out)
+    tumor, out, compute = Path(tumor), Path(out), compute or Compute()
     caller = _open_caller(out, model, settings, compute)
     case_id = case_id or tumor.stem
     with atomic.draft_folder(out / _EVIDENCE) as draft:
-        result = caller.call(
-            tumor,
-            Path(normal) if normal else None,
-            Path(loci),
-            reference=Path(reference) if reference else None,
-            tumor_percent=tumor_percent,
-            evidence_dir=draft,
-        )
+        try:
+            result = caller.call(
+                tumor,
+                Path(normal) if normal else None,
+                Path(loci),
+                reference=Path(reference) if reference else None,
+                tumor_percent=tumor_percent,
+                evidence_dir=draft,
+                readers=local_readers(compute.threads, timeout_s),
+            )
+        except ReaderError as error:
+            result = caller.result("failed", str(error))
         result = _store(result, draft, out, case_id, tumor, normal)
     _write_table({case_id: result}, out)
     return result
@@ -78,10 +88,7 @@ def confirm_cases(
     Every case gets a row. One whose files are refused, or crash or hang their reader, is
     `failed`, and the rest go on.
     """
-    # Here, since one pair needs no workers.
-    from msi_screen.runs.folder import RunFolder
-    from msi_screen.work.dispatch import Dispatcher
-    from msi_screen.work.tasks import CallReads, ModelRef, new_draft
+    from msi_screen.runs.folder import RunFolder  # here, since one pair takes no lock
 
     sequenced = [case for case in cases if case.tumor_bam]
     if not sequenced:
@@ -129,16 +136,26 @@ def confirm_cases(
     return results
 
 
+def local_readers(processes: int, timeout_s: float | None = None) -> closing[Dispatcher]:
+    """Workers for the parts of one pair's reading. The network stays in this process."""
+    work = WorkSettings(
+        workers=min(processes, _MOST_READERS),
+        device="cpu",
+        timeout_s=timeout_s or WorkSettings().timeout_s,
+    )
+    return closing(Dispatcher(work, silent))
+
+
 def evidence_folder(out: Path, case_id: str) -> Path:
     """Where a case's result.json, loci.csv and plots are."""
     return out / _EVIDENCE / file_name_for(case_id)
 
 
 def _open_caller(
-    out: Path, model: str | Path | None, settings: ReadSettings | None, compute: Compute | None
+    out: Path, model: str | Path | None, settings: ReadSettings | None, compute: Compute
 ) -> Caller:
     atomic.require_writable(out)
-    return Caller(find_model(model), settings or ReadSettings(), compute or Compute())
+    return Caller(find_model(model), settings or ReadSettings(), compute)
 
 
 def _write_table(results: dict[str, ReadResult], out: Path) -> None:

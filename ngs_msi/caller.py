@@ -1,6 +1,7 @@
 """From a tumour and its normal to a call: read once, check, score, decide, show the evidence."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ from msi_core.bundle import Bundle
 from msi_core.errors import InputError
 from msi_core.outcomes import NotAssessable
 from msi_core.runtime import Compute
-from ngs_msi.alignments import check_alignments
 from ngs_msi.architecture import ReadsModel
 from ngs_msi.coverage import Coverage, check_coverage, measure_coverage
 from ngs_msi.decision import class_without_clonal_loci, classify_lengths, decide
@@ -18,7 +18,8 @@ from ngs_msi.evidence import write_evidence
 from ngs_msi.identity import check_identity
 from ngs_msi.length_test import LengthTest, run_length_test
 from ngs_msi.loci import LociList, read_loci
-from ngs_msi.pairing import PairReads, read_pair
+from ngs_msi.pairing import PairReads, check_files, read_pair
+from ngs_msi.processes import Workers
 from ngs_msi.result import Call, ReadResult
 from ngs_msi.scoring import NetworkScore, Scorer
 from ngs_msi.settings import ReadSettings
@@ -66,18 +67,21 @@ class Caller:
         reference: Path | None = None,
         tumor_percent: float | None = None,
         evidence_dir: Path,
+        readers: AbstractContextManager[Workers] | None = None,
     ) -> ReadResult:
         """Call one pair, and write loci.csv, lengths.png and reads.png into `evidence_dir`.
 
         Raises InputError for files that are refused. Without a normal there is no evidence.
+        `readers` read the files (see `read_pair`), and are left before the network needs memory.
         """
         if tumor_percent is not None and not 0 <= tumor_percent <= 100:
             raise InputError(f"the tumour content must be from 0 to 100%, not {tumor_percent}")
         listed = loci if isinstance(loci, LociList) else self.read_loci(loci)
-        if normal is None:
-            is_simulated = check_alignments(tumor, reference).is_simulated
-            return self.result("not_assessable", _NO_NORMAL, is_simulated=is_simulated)
-        pair = self.read(tumor, normal, listed, reference)
+        with readers or nullcontext() as workers:
+            if normal is None:
+                (file,) = check_files([tumor], reference, workers)
+                return self.result("not_assessable", _NO_NORMAL, is_simulated=file.is_simulated)
+            pair = self.read(tumor, normal, listed, reference, workers)
         found = self.assess(pair, tumor_percent)
         write_evidence(
             evidence_dir,
@@ -93,7 +97,14 @@ class Caller:
         """The list, as this caller's encoding takes it."""
         return read_loci(path, like_mimsi=self._like_mimsi)
 
-    def read(self, tumor: Path, normal: Path, loci: LociList, reference: Path | None) -> PairReads:
+    def read(
+        self,
+        tumor: Path,
+        normal: Path,
+        loci: LociList,
+        reference: Path | None,
+        workers: Workers | None = None,
+    ) -> PairReads:
         """The one pass over the reads. The network is compiled meanwhile."""
         self._loading_scorer()
         return read_pair(
@@ -103,6 +114,7 @@ class Caller:
             reference=reference,
             like_mimsi=self._like_mimsi,
             processes=self._compute.threads,
+            workers=workers,
         )
 
     def assess(self, pair: PairReads, tumor_percent: float | None = None) -> Assessment:

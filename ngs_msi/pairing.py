@@ -1,7 +1,6 @@
 """One pass over a tumour and its normal, gathering all that the later steps need."""
 
 import gc
-import multiprocessing
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,12 +13,13 @@ from ngs_msi.alignments import AlignmentFile, check_alignments
 from ngs_msi.bases import compare_snps, pile_up, repeat_unit_bp, starts_earlier
 from ngs_msi.copies import match_rare_reads
 from ngs_msi.loci import UNKNOWN_UNIT, LociList, Locus, has_usable_shape
-from ngs_msi.processes import read_in_parts
+from ngs_msi.processes import Workers, read_each
 from ngs_msi.stacks import Stack, stack_reads
 
 MAX_COVERED_LOCI = 500_000  # each takes about 2 kB
 
 _PARALLEL_FROM_BYTES = 20_000_000  # below this, starting processes costs more than it saves
+_PARTS_PER_PROCESS = 8
 _MAX_SHARE_NOT_REPEAT = 0.5
 _MAX_SHARE_EARLIER, _MIN_EARLIER_STARTS = 0.75, 10  # a zero-based list has next to none
 _ANOTHER_BUILD = "use a list made for the reads' own genome build (see: msi-screen loci --help)"
@@ -77,21 +77,42 @@ def read_pair(
     reference: Path | None = None,
     like_mimsi: bool = False,
     processes: int = 1,
+    workers: Workers | None = None,
 ) -> PairReads:
-    """Read both files at `loci`. Files, or loci, that do not belong together are refused."""
-    files = check_alignments(tumor, reference), check_alignments(normal, reference)
+    """Read both files at `loci`. Files, or loci, that do not belong together are refused.
+
+    With `workers`, a file that crashes or hangs its reader raises ReaderError.
+    """
+    if sum(p.stat().st_size for p in (tumor, normal) if p.is_file()) < _PARALLEL_FROM_BYTES:
+        processes = 1
+    tumor_file, normal_file = check_files([tumor, normal], reference, workers, processes)
+    files = tumor_file, normal_file
     present = _loci_on_shared_contigs(loci, *files)
     pair = PairReads(loci_lost=loci.lost.copy(), is_simulated=any(f.is_simulated for f in files))
     pair.loci_lost["on a contig that a file lacks"] = len(loci.loci) - len(present)
     read = partial(_read_part, *files, like_mimsi=like_mimsi)
-    is_small = tumor.stat().st_size + normal.stat().st_size < _PARALLEL_FROM_BYTES
-    if processes == 1 or is_small or multiprocessing.current_process().daemon:
-        pair.extend(read(present))
-    else:
-        for part in read_in_parts(read, present, processes):
-            pair.extend(part)
+    size = -(-len(present) // (processes * _PARTS_PER_PROCESS))
+    parts = [present[start : start + size] for start in range(0, len(present), size)]
+    for part in read_each(read, parts, workers, processes):
+        pair.extend(part)
     _require_loci_that_fit(pair, loci, files)
     return pair
+
+
+def check_files(
+    paths: Sequence[Path], reference: Path | None, workers: Workers | None, processes: int = 1
+) -> list[AlignmentFile]:
+    """`check_alignments` of each file, on the `workers` if there are any.
+
+    As many of those as `processes` are given the same job, so that they all start together.
+    """
+    jobs = [paths] * (processes if workers else 1)
+    files, *_ = read_each(partial(_check_each, reference=reference), jobs, workers)
+    return files
+
+
+def _check_each(paths: Sequence[Path], reference: Path | None) -> list[AlignmentFile]:
+    return [check_alignments(path, reference) for path in paths]
 
 
 @contextmanager

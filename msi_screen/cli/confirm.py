@@ -101,6 +101,7 @@ def confirm(
             model=model,
             settings=settings.reads,
             compute=settings.compute,
+            timeout_s=settings.timeout_s,
         )
         results = {case_id or tumor.stem: result}
     elif sheet and all(option is None for option in (tumor, normal, case_id, tumor_percent)):

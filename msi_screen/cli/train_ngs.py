@@ -26,6 +26,8 @@ def train_ngs(
 ) -> None:
     """Train the reads network on labelled tumour and normal pairs."""
     from msi_core.settings import load_settings
+    from msi_core.threads import usable_cores
+    from msi_screen.confirmation import local_readers
     from msi_screen.read_cohorts import PairRecipe, read_pairs
     from ngs_msi.architecture import ReadsModel
     from ngs_msi.training.train import train_reads
@@ -37,7 +39,10 @@ def train_ngs(
     keep_training_to(workers)
     with progress_bars() as progress:
         cases, left_out = read_pairs(sheet, recipe)
-        trained = train_reads(cases, out, recipe, start_from=base, progress=progress)
+        readers = local_readers(usable_cores())
+        trained = train_reads(
+            cases, out, recipe, start_from=base, readers=readers, progress=progress
+        )
     if trained is None:
         return
     for case_id, reason in (left_out | trained.left_out).items():

@@ -1,6 +1,7 @@
 """Trains a reads model on labelled pairs."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,6 @@ from msi_core.torch_network import load_weights
 from msi_core.training.checkpoints import checkpoint_beside
 from msi_core.training.loop import History, fit
 from msi_core.training.team import is_leader
-from ngs_msi.alignments import check_alignments
 from ngs_msi.architecture import ReadsModel
 from ngs_msi.cohort import ReadCase
 from ngs_msi.coverage import check_coverage, measure_coverage
@@ -28,7 +28,8 @@ from ngs_msi.identity import check_identity
 from ngs_msi.length_test import run_length_test
 from ngs_msi.loci import MAX_LOCUS_BP, read_loci
 from ngs_msi.network import ReadNetwork
-from ngs_msi.pairing import read_pair
+from ngs_msi.pairing import check_files, read_pair
+from ngs_msi.processes import ReaderError, Workers
 from ngs_msi.training.bundling import write_bundle
 from ngs_msi.training.recipe import ReadRecipe
 from ngs_msi.training.task import BagModel, LabelledBag, ReadTask, random_network
@@ -48,27 +49,31 @@ def train_reads(
     recipe: ReadRecipe,
     *,
     start_from: Bundle | None = None,
+    readers: AbstractContextManager[Workers] | None = None,
     progress: Progress = silent,
 ) -> Trained | None:
     """Train from scratch, or on from a bundle, and write the model to the new folder `out`.
 
     Cases pass the checks of `confirm` or are left out. An interrupted run resumes from its
     last epoch. Under torchrun the first process writes the model, and the others return None.
+    `readers` read the files (see `read_pair`), and are left before training begins.
     """
     require_vacant(out)
     if recipe.loci is None:
         raise InputError("training needs the loci; give --loci, or `loci` in the recipe")
     labelled = sorted((case for case in cases if case.is_msi is not None), key=lambda c: c.case_id)
     _held_out(labelled, recipe)  # too few cases are refused before any is read
-    is_simulated = _check_files(labelled, recipe.reference)
-    network = _initial_network(recipe, start_from)
-    bags, left_out = _read_bags(labelled, recipe.loci, recipe, network.architecture.reads, progress)
+    with readers or nullcontext() as workers:
+        is_simulated = _check_files(labelled, recipe.reference, workers)
+        network = _initial_network(recipe, start_from)
+        reads = network.architecture.reads
+        bags, left_out = _read_bags(labelled, recipe.loci, recipe, reads, workers, progress)
     left_out |= {case.case_id: "It has no label." for case in cases if case.is_msi is None}
     held_out = dict(zip(bags, _held_out(list(bags), recipe), strict=True))
     task = ReadTask(
         training=[bag for case, bag in bags.items() if not held_out[case]],
         validation=[bag for case, bag in bags.items() if held_out[case]],
-        reads=network.architecture.reads,
+        reads=reads,
         loci_per_step=recipe.loci_per_step,
         like_mimsi=recipe.reads.encoding == "mimsi",
     )
@@ -106,7 +111,9 @@ def _held_out(cases: Sequence[ReadCase], recipe: ReadRecipe) -> list[bool]:
     return [bool(fold == 0) for fold in folds]
 
 
-def _check_files(cases: Sequence[ReadCase], reference: Path | None) -> bool:
+def _check_files(
+    cases: Sequence[ReadCase], reference: Path | None, workers: Workers | None
+) -> bool:
     """Refuse all faulty files at once, and return whether any is simulated."""
     faults = []
     is_simulated = False
@@ -115,10 +122,11 @@ def _check_files(cases: Sequence[ReadCase], reference: Path | None) -> bool:
     for case in cases:
         for path in (case.tumor, case.normal):
             try:
-                is_simulated |= check_alignments(path, reference).is_simulated
-            except InputError as error:
+                (file,) = check_files([path], reference, workers)
+            except (InputError, ReaderError) as error:
                 faults.append(f"case {case.case_id}: {error}")
                 continue
+            is_simulated |= file.is_simulated
             fingerprint = fingerprint_file(path)
             owner = owners.setdefault(fingerprint, case)
             twin = tumors.setdefault(fingerprint, case) if path == case.tumor else case
@@ -147,20 +155,29 @@ def _initial_network(recipe: ReadRecipe, start_from: Bundle | None) -> ReadNetwo
 
 
 def _read_bags(
-    cases: Sequence[ReadCase], loci: Path, recipe: ReadRecipe, reads: int, progress: Progress
+    cases: Sequence[ReadCase],
+    loci: Path,
+    recipe: ReadRecipe,
+    reads: int,
+    workers: Workers | None,
+    progress: Progress,
 ) -> tuple[dict[ReadCase, LabelledBag], dict[str, str]]:
     like_mimsi = recipe.reads.encoding == "mimsi"
     listed = read_loci(loci, like_mimsi=like_mimsi)
     bags, left_out = {}, {}
     for done, case in enumerate(cases, start=1):
-        pair = read_pair(
-            case.tumor,
-            case.normal,
-            listed,
-            reference=recipe.reference,
-            like_mimsi=like_mimsi,
-            processes=usable_cores(),
-        )
+        try:
+            pair = read_pair(
+                case.tumor,
+                case.normal,
+                listed,
+                reference=recipe.reference,
+                like_mimsi=like_mimsi,
+                processes=usable_cores(),
+                workers=workers,
+            )
+        except ReaderError as error:
+            raise ReaderError(f"case {case.case_id}: {error}") from error
         coverage = measure_coverage(pair, reads)
         mismatch = check_identity(pair, run_length_test(pair.loci))
         if fault := mismatch or check_coverage(coverage, recipe.reads.min_loci):

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,11 +9,15 @@ import pytest
 from typer.testing import CliRunner
 
 from msi_core.errors import InputError
+from msi_core.runtime import Compute
 from msi_screen.cli.commands import app
-from msi_screen.confirmation import confirm_cases
+from msi_screen.confirmation import confirm, confirm_cases, local_readers
 from msi_screen.settings import WorkSettings
 from msi_screen.sheet import read_sheet
+from ngs_msi.cohort import ReadCase
 from ngs_msi.simulation.reads import simulate_pair
+from ngs_msi.training.recipe import ReadRecipe
+from ngs_msi.training.train import train_reads
 from tests.builders.reads import counting_bundle
 
 
@@ -54,6 +59,17 @@ def test_one_pair_needs_neither_torch_nor_matplotlib(home, cli, tmp_path):
     assert rows(tmp_path)["a.tumor"]["call"] == "MSI-H"
     names = {path.name for path in (tmp_path / "evidence" / "a.tumor").iterdir()}
     assert names == {"inputs.json", "result.json", "loci.csv", "lengths.png", "reads.png"}
+
+
+def test_one_pairs_readers_change_nothing(home, cli, tmp_path, monkeypatch):
+    def evidence(threads):
+        files = "a.tumor.bam", "a.normal.bam", "loci.list"
+        confirm(*files, tmp_path, model="counting", compute=Compute(threads=threads))
+        return {path.name: path.read_bytes() for path in tmp_path.glob("evidence/a.tumor/*")}
+
+    whole = evidence(1)
+    monkeypatch.setattr("ngs_msi.pairing._PARALLEL_FROM_BYTES", 0)
+    assert evidence(2) == whole
 
 
 def test_a_sheet_gives_every_case_a_row(home, cli, tmp_path):
@@ -205,6 +221,20 @@ def test_a_study_of_ones_own_files(home, cli, tmp_path):
     assert "Left out c" in shown.output
     assert "synthetic" in shown.output
     assert "50,unlabelled,1,0,0,0,1," in (tmp_path / "summary.csv").read_text()
+
+
+def test_training_names_a_case_whose_reader_hangs(home, tmp_path):
+    stuck = tmp_path / "stuck.bam"
+    stuck.symlink_to(home / "a.tumor.bam")
+    os.mkfifo(tmp_path / "stuck.bam.bai")  # on which htslib waits for ever
+    tumors = [stuck, home / "a.tumor.bam", home / "b.tumor.bam", home / "b.normal.bam"]
+    cases = [
+        ReadCase(f"c{n}", f"p{n}", tumor, home / "a.normal.bam", is_msi=n < 2)
+        for n, tumor in enumerate(tumors)
+    ]
+    recipe = ReadRecipe(loci=home / "loci.list", folds=2)
+    with pytest.raises(InputError, match="case c0: stopped after 2 s"):
+        train_reads(cases, tmp_path / "out", recipe, readers=local_readers(1, timeout_s=2))
 
 
 def test_train_ngs(home, cli, tmp_path, monkeypatch):

@@ -130,6 +130,27 @@ def test_a_reader_that_hangs_is_stopped(home, stuck, tmp_path):
     assert "stopped after 2 s" in rows_in(tmp_path / "out")[0]["reason"]
 
 
+def test_a_reader_that_crashes_gives_one_pair_a_failed_row(home, stuck, tmp_path):
+    process = start(home, f"--tumor {tmp_path}/stuck.bam --normal case.normal.bam", tmp_path / "o")
+    with (tmp_path / "stuck.bam.bai").open("wb"):  # which waits for the reader
+        children = psutil.Process(process.pid).children()
+        (worker,) = (child for child in children if "--process-name" in child.cmdline())
+        worker.kill()
+    assert finish(process)[0] == 1
+    (row,) = rows_in(tmp_path / "o")
+    assert row["call"] == "failed" and "crashed" in row["reason"]
+    assert (tmp_path / "o/evidence/stuck/result.json").exists()
+
+
+@pytest.mark.parametrize("normal", ["--normal case.normal.bam", ""])
+def test_a_reader_that_hangs_on_one_pair_is_stopped(home, stuck, tmp_path, normal):
+    (tmp_path / "limit.yaml").write_text("timeout_s: 1")
+    line = f"--tumor {tmp_path}/stuck.bam {normal} --config {tmp_path}/limit.yaml"
+    assert finish(start(home, line, tmp_path / "out"))[0] == 1
+    (row,) = rows_in(tmp_path / "out")
+    assert row["call"] == "failed" and "stopped after 1 s" in row["reason"]
+
+
 def test_ctrl_c_while_the_readers_start(home, tmp_path):
     def hear_ctrl_c():  # a shell's background jobs do not
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -148,7 +169,7 @@ def wait_for_a_reader(process):
     while process.poll() is None:
         for child in psutil.Process(process.pid).children():
             with suppress(psutil.Error):
-                if "LokyProcess" in " ".join(child.cmdline()) and child.cpu_times().user > 0.02:
+                if "--process-name" in child.cmdline() and child.cpu_times().user > 0.02:
                     return
         time.sleep(0.01)
 
