@@ -27,7 +27,7 @@ from msi_core.bundle import open_bundle
 from msi_core.runtime import Compute
 from wsi_msi.segmenter.segment import Region, Segmenter
 from wsi_msi.stain_check import tissue_density
-from wsi_msi.stain_model import Floats, StainModel, colour_features
+from wsi_msi.stain_model import Floats, StainModel, Verdict, colour_features
 from wsi_msi.training.segmenter.images import Pixels, faded
 
 HE, IHC, OTHER, MAGENTA = "H&E", "IHC", "other stains", "magenta stains"
@@ -194,7 +194,7 @@ def print_errors(judged: Sequence[tuple[Overview, StainModel]]) -> None:
             error = f"{kind} {'refused' if kind == HE else 'passed'}, {version}"
             verdicts[error].append((overview, is_wrong(model, features, kind)))
             if kind == HE:
-                unbelieved = not model.could_be_he(features)
+                unbelieved = model.verdict(features) < Verdict.POSSIBLE
                 verdicts[f"{error}, though named H&E"].append((overview, unbelieved))
     for error, pairs in sorted(verdicts.items()):
         names = [overview.path.stem for overview, wrong in pairs if wrong]
@@ -219,13 +219,13 @@ def print_dismissed(judged: Sequence[tuple[Overview, StainModel]]) -> None:
         real = [(f"{kind}, {version}", features) for version, features in overview.versions.items()]
         for name, features in [*real, *overview.variants]:
             if features is not None:
-                verdicts[name].append(model.is_another_stain(features))
+                verdicts[name].append(model.verdict(features) is Verdict.RULED_OUT)
     for name, sure in sorted(verdicts.items()):
         print(f"surely not H&E, {name}: {sum(sure)} of {len(sure)} ({np.mean(sure):.1%})")
 
 
 def is_wrong(model: StainModel, features: Floats, stain: str) -> bool:
-    return model.is_he(features) != (stain == HE)
+    return (model.verdict(features) is Verdict.HE) != (stain == HE)
 
 
 def measure(overviews: Sequence[Overview]) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from wsi_msi.geometry import Rgb
 from wsi_msi.segmenter.segment import Region
 from wsi_msi.settings import SlideHints
-from wsi_msi.stain_model import Floats, colour_features, is_faded, shipped_model
+from wsi_msi.stain_model import Floats, Verdict, colour_features, is_faded, shipped_model
 
 _IMAGE_SAMPLES, _TISSUE_SAMPLES = 15_000, 4_000
 _LEAST_TISSUE_PIXELS = 30
@@ -42,14 +42,14 @@ def judge_stain(rgb: Rgb, mask: NDArray[np.uint8], hints: SlideHints = _NO_HINTS
     density = tissue_density(rgb, mask)
     if len(density) < _LEAST_TISSUE_PIXELS:
         return StainJudgement(is_he=True, faded=False, reason="")
-    model, features = shipped_model(), colour_features(density)
-    if model.is_another_stain(features):
+    features = colour_features(density)
+    verdict, faded = shipped_model().verdict(features), is_faded(features)
+    if verdict is Verdict.RULED_OUT:
         return _not_he(_OTHER_COLOURS)
-    faded, possible = is_faded(features), model.could_be_he(features)
-    if model.is_he(features) or (possible and hints.known_he):
+    if verdict >= (Verdict.POSSIBLE if hints.known_he else Verdict.HE):
         return StainJudgement(is_he=True, faded=faded, reason="the stain is faded" * faded)
     doubt = f"is probably not H&E: {_OTHER_COLOURS}"
-    if possible:
+    if verdict is Verdict.POSSIBLE:
         doubt = "may not be H&E; if it is, write H&E in a case sheet's stain column"
     reason = f"the stain {'is faded and ' * faded}{doubt}"
     return StainJudgement(is_he=False, faded=faded, reason=reason, doubtful=True)

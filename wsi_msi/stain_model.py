@@ -9,6 +9,7 @@ pixels are banded by depth, and a small network weighs the range of colours in e
 
 import functools
 import math
+from enum import IntEnum
 from itertools import pairwise
 from pathlib import Path
 
@@ -48,6 +49,17 @@ _EOSIN_LEAD = 0.1
 _FADED_BELOW_DENSITY = 0.12
 
 
+class Verdict(IntEnum):
+    """How surely the colours are those of H&E."""
+
+    RULED_OUT = 0
+    """A case can be judged without this slide."""
+    UNLIKELY = 1
+    POSSIBLE = 2
+    """A laboratory that calls it H&E is to be believed."""
+    HE = 3
+
+
 class StainModel(Record):
     """A network with one hidden layer. Each row of `hidden_weights` is one unit."""
 
@@ -56,22 +68,18 @@ class StainModel(Record):
     output_weights: list[float]
     output_bias: float
 
-    def is_he(self, features: Floats) -> bool:
-        """It takes odds of four to one, a bar that plain eosin and fading each lower fourfold.
+    def verdict(self, features: Floats) -> Verdict:
+        """H&E takes odds of four to one, a bar that plain eosin and fading each lower fourfold.
 
         The network has seen few labs' H&E, and is never sure of a faded one. Plain eosin cannot
         pass outright, since a red chromogen may look like it.
         """
-        allowances = _is_plainly_eosin(features) + is_faded(features)
-        return self.log_odds(features) >= _SURE_LOG_ODDS * (1 - allowances)
-
-    def could_be_he(self, features: Floats) -> bool:
-        """Whether a laboratory that calls it H&E is to be believed."""
-        return self.log_odds(features) >= -_SURE_LOG_ODDS or _is_plainly_eosin(features)
-
-    def is_another_stain(self, features: Floats) -> bool:
-        """Whether H&E is so unlikely that a case can be judged without this slide."""
-        return self.log_odds(features) <= _RULED_OUT_LOG_ODDS and not _is_plainly_eosin(features)
+        log_odds, eosin = self.log_odds(features), _is_plainly_eosin(features)
+        if log_odds >= _SURE_LOG_ODDS * (1 - eosin - is_faded(features)):
+            return Verdict.HE
+        if eosin or log_odds >= -_SURE_LOG_ODDS:
+            return Verdict.POSSIBLE
+        return Verdict.UNLIKELY if log_odds > _RULED_OUT_LOG_ODDS else Verdict.RULED_OUT
 
     def log_odds(self, features: Floats) -> float:
         """The network's own view: above zero for H&E."""
