@@ -20,6 +20,7 @@ MAX_COVERED_LOCI = 500_000  # each takes about 2 kB
 
 _PARALLEL_FROM_BYTES = 20_000_000  # below this, starting processes costs more than it saves
 _PARTS_PER_PROCESS = 8
+_SAMPLED_LOCI = 2000  # of a longer list than the limit, to estimate how many have reads
 _MAX_SHARE_NOT_REPEAT = 0.5
 _MAX_SHARE_EARLIER, _MIN_EARLIER_STARTS = 0.75, 10  # a zero-based list has next to none
 _ANOTHER_BUILD = "use a list made for the reads' own genome build (see: msi-screen loci --help)"
@@ -51,8 +52,9 @@ class PairReads:
     """See `match_rare_reads`."""
     is_simulated: bool = False
 
-    def require_within_limit(self) -> None:
-        if len(self.loci) > MAX_COVERED_LOCI:
+    def require_within_limit(self, scale: float = 1) -> None:
+        """`scale` is the number of listed loci that each one read stands for."""
+        if round(len(self.loci) * scale) > MAX_COVERED_LOCI:
             raise InputError(
                 f"the reads cover more than {MAX_COVERED_LOCI:,} of the loci; keep those of a "
                 "panel or exome with: msi-screen loci FASTA --targets BED --out LIST"
@@ -91,6 +93,10 @@ def read_pair(
     pair = PairReads(loci_lost=loci.lost.copy(), is_simulated=any(f.is_simulated for f in files))
     pair.loci_lost["on a contig that a file lacks"] = len(loci.loci) - len(present)
     read = partial(_read_part, *files, like_mimsi=like_mimsi)
+    if len(present) > MAX_COVERED_LOCI:  # reading up to the limit would take many minutes
+        sample = present[:: -(-len(present) // _SAMPLED_LOCI)]
+        (part,) = read_each(read, [sample], workers)
+        part.require_within_limit(scale=len(present) / len(sample))
     size = -(-len(present) // (processes * _PARTS_PER_PROCESS))
     parts = [present[start : start + size] for start in range(0, len(present), size)]
     for part in read_each(read, parts, workers, processes):

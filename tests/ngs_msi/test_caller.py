@@ -216,6 +216,26 @@ def test_covered_loci_past_the_limit(lab, call, monkeypatch):
         call(lab.msi)
 
 
+def test_a_sample_of_a_long_list_tells_whether_it_is_past_the_limit(lab, tmp_path, monkeypatch):
+    def read_part(tumor, normal, loci, real=pairing._read_part, **options):
+        seen.extend(loci)
+        return real(tumor, normal, loci, **options)
+
+    def with_uncovered_loci(lines):
+        return lines + [(contig, int(start) + 500, *rest) for contig, start, *rest in lines]
+
+    seen = []
+    loci = read_loci(edited_list(lab, tmp_path, with_uncovered_loci))
+    monkeypatch.setattr(pairing, "_read_part", read_part)
+    monkeypatch.setattr(pairing, "_SAMPLED_LOCI", 20)
+    monkeypatch.setattr(pairing, "MAX_COVERED_LOCI", 69)
+    with pytest.raises(InputError, match="more than 69 of the loci"):
+        pairing.read_pair(lab.msi, lab.normal, loci)
+    assert len(seen) == 20
+    monkeypatch.setattr(pairing, "MAX_COVERED_LOCI", 70)
+    assert len(pairing.read_pair(lab.msi, lab.normal, loci).loci) == 70
+
+
 def test_a_pooled_normal(lab, call, tmp_path):
     pool = str(tmp_path / "pool.bam")
     pysam.merge(pool, *(str(lab.sequence(patient=n, depth=25)) for n in range(10, 18)))

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ngs_msi.alignments import check_alignments
+from ngs_msi.alignments import MAX_DEPTH, check_alignments
 from ngs_msi.cigar import aligned_blocks, read_window
 from ngs_msi.encoding import BagEncoder
 from ngs_msi.loci import Locus, read_loci
@@ -118,6 +118,14 @@ def test_flagged_reads_are_dropped_and_counted_except_by_mimsi(tmp_path):
     assert dropped == {"secondary": 1, "failed QC": 1, "duplicate": 1, "supplementary": 1}
     assert (ours.depth, theirs.depth, none) == (2, 6, {})
     assert ours.lengths == theirs.lengths == {0: 2}
+
+
+def test_a_locus_at_the_depth_limit_is_read_whole(tmp_path):
+    one = write_bam(tmp_path / "one.bam", [{"start": 980, "cigar": "60M"}])
+    deep = rewrite_bam(one, tmp_path / "deep.bam", times=lambda _: MAX_DEPTH)
+    (reads,) = check_alignments(deep).reads_at([LOCUS])
+    found, _ = stack_reads(reads, LOCUS, Counter(), like_mimsi=False, is_tumor=True)
+    assert (found.depth, found.lengths) == (MAX_DEPTH, {0: MAX_DEPTH})
 
 
 def mates(name, forward="20M1D40M", reverse="20M1D40M"):
