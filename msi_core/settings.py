@@ -9,7 +9,7 @@ from typing import Annotated, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
 
-from msi_core.errors import refuse_faults
+from msi_core.errors import FAULTS_SHOWN, refuse_faults
 from msi_core.records import Record
 from msi_core.yaml_file import read_mapping
 
@@ -52,7 +52,10 @@ def load_settings[R: Record](
     try:
         settings = record.model_validate(values, context=context)
     except ValidationError as error:
-        refuse_faults(path or "settings", [_explain(record, fault) for fault in error.errors()])
+        faults = error.errors()
+        # Finding the nearest key is slow, and another program's file has thousands of unknown ones.
+        shown = [_explain(record, fault) for fault in faults[:FAULTS_SHOWN]]
+        refuse_faults(path or "settings", shown + [fault["msg"] for fault in faults[FAULTS_SHOWN:]])
         raise
     misread = _switches_read_as_numbers(values, settings)
     refuse_faults(

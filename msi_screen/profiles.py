@@ -22,9 +22,12 @@ def check_profiles(settings: RunSettings, cases: Iterable[Case]) -> dict[str, st
         return {}
     from wsi_msi.colour import ToSrgb
 
+    checksums: dict[Path, str] = {}  # Several scanners may share a file.
     for key, path in settings.icc_profiles.items():
         try:
-            ToSrgb(path.read_bytes())
+            if path not in checksums:
+                ToSrgb(path.read_bytes())
+                checksums[path] = sha256_file(path)
         except (OSError, InputError) as error:
             raise InputError(f"icc_profiles.{key} ({path}): {describe(error)}") from error
     slides = (slide for case in cases for slide in case.slides)
@@ -35,7 +38,7 @@ def check_profiles(settings: RunSettings, cases: Iterable[Case]) -> dict[str, st
                 f"icc_profiles.{key} names no slide's scanner; did you mean '{near[0]}'? "
                 "If not, leave it out for these slides"
             )
-    return {key: sha256_file(path) for key, path in settings.icc_profiles.items()}
+    return {key: checksums[path] for key, path in settings.icc_profiles.items()}
 
 
 def unused_profile_notices(

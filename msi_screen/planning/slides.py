@@ -51,7 +51,7 @@ class SlidePlan(AssayPlan[SlideResult]):
     def has_changed(self, name: str) -> bool:
         """The profiles count too: a worker reads them anew for each slide."""
         try:
-            for path in self.settings.icc_profiles.values():
+            for path in set(self.settings.icc_profiles.values()):
                 require_same_profile(self.settings, path, self._profiles)
         except InputError, OSError:
             return True

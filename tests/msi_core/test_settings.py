@@ -79,6 +79,14 @@ def test_bad_settings(tmp_path, text, message):
         settings(tmp_path, text)
 
 
+def test_only_the_unknown_keys_that_are_shown_get_a_suggestion(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("msi_core.settings._suggest", lambda key, _: asked.append(key) or key)
+    with pytest.raises(InputError, match=r"(?s)has 300 faults.*and 250 more"):
+        settings(tmp_path, "".join(f"k{number}: 1\n" for number in range(300)))
+    assert len(asked) == 50
+
+
 KEYS = st.sampled_from([*Outer.model_fields, "<<", "1", "[a]", "~", "? {}", "*a "])
 PIECES = [
     "[",
