@@ -9,6 +9,8 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from msi_core.errors import InputError
 
 MAX_LOCUS_BP = 40  # the width of the network's input
@@ -137,7 +139,8 @@ def _require_within_limits(path: Path) -> None:
         while max(size, file.tell()) <= MAX_LIST_GB * 10**9 and lines <= MAX_LINES:
             if not (block := file.read(1 << 20)):
                 return
-            lines += max(block.count(b"\n"), block.count(b"\r"))
+            octets = np.frombuffer(block, np.uint8)  # `bytes.count` is several times slower
+            lines += max(int(np.count_nonzero(octets == ending)) for ending in b"\n\r")
     raise _past_the_limits(path)
 
 
