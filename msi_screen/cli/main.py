@@ -8,6 +8,13 @@ from contextlib import AbstractContextManager, nullcontext
 from msi_core.errors import InputError, MsiError, describe
 from msi_screen.cli.statuses import INTERRUPTED, REFUSED, SOME_INPUT_FAILED
 
+_SLIDE_ASSAY = ("msi_screen.work.tasks", "wsi_msi.scorer", "msi_core.compiled_network")
+_WORKERS_NEED = {
+    "run": _SLIDE_ASSAY,
+    "segment": _SLIDE_ASSAY,
+    "confirm": ("msi_core.runtime", "ngs_msi.pairing"),
+}
+
 
 def main() -> None:
     """Run the command that the arguments name."""
@@ -34,8 +41,9 @@ def main() -> None:
 
 def _head_start_if_useful(words: list[str]) -> AbstractContextManager[None]:
     """Before the commands are imported, which takes as long as starting a process."""
-    if words[:1] not in (["run"], ["segment"]) or "--help" in words:
+    modules = _WORKERS_NEED.get(words[0]) if words else None
+    if not modules or "--help" in words:
         return nullcontext()
     from msi_screen.work.process import head_start
 
-    return head_start()
+    return head_start(modules)

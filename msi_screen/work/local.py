@@ -3,14 +3,15 @@
 import math
 from concurrent.futures import Future
 
+import psutil
+
 from msi_core.outcomes import Failed
 from msi_core.runtime import Compute, Device, count_gpus
 from msi_screen.work.process import WorkerProcess, outcome_of, take_process
 from msi_screen.work.tasks import Task
 
-_MOST_BY_DEFAULT = 64  # each holds about 350 MB and seven open files; more cores become threads
+_MOST_BY_DEFAULT = 64  # each holds seven open files; more cores become threads
 _PROCESS_BYTES = 750_000_000  # a large resection takes about 450 MB, and the rest is headroom
-_ALWAYS_FIT = 2
 
 
 class LocalWorkers:
@@ -27,18 +28,14 @@ class LocalWorkers:
     ) -> None:
         self._cores, self._threads, self._timeout_s = cores, threads, timeout_s
         self._gpus = count_gpus(device)
-        self._most = processes or min(cores, self._gpus or _MOST_BY_DEFAULT)
-        self._chosen = processes is not None
+        fit = max(psutil.virtual_memory().total // _PROCESS_BYTES, 1)
+        self._most = processes or min(cores, fit, self._gpus or _MOST_BY_DEFAULT)
         self._processes: list[WorkerProcess] = []
         self._at_once = 0
 
     def make_room(self, tasks: int) -> int:
         """Start the processes that so many tasks can use, and return their number."""
         self._at_once = min(tasks, self._most)
-        if self._at_once > _ALWAYS_FIT and not self._chosen:
-            from distributed.system import memory_limit  # slow to import; it knows containers
-
-            self._at_once = min(self._at_once, max(memory_limit() // _PROCESS_BYTES, _ALWAYS_FIT))
         while len(self._processes) < self._at_once:
             self._processes.append(take_process())
         return self._at_once

@@ -1,7 +1,7 @@
 """One worker process, which is replaced when it dies. It imports little, so as to start early."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -41,8 +41,8 @@ class WorkerProcess:
         future.add_done_callback(self.unfinished.discard)
         return future
 
-    def import_slide_assay(self) -> None:
-        self._pool.schedule(worker.import_slide_assay)
+    def import_modules(self, modules: Sequence[str]) -> None:
+        self._pool.schedule(worker.import_modules, [modules])
 
     def stop(self) -> None:
         """Begin to close, without waiting."""
@@ -69,10 +69,10 @@ def outcome_of[T](future: Future[T | Failed], timeout_s: float) -> T | Failed:
 
 
 @contextmanager
-def head_start() -> Iterator[None]:
+def head_start(modules: Sequence[str]) -> Iterator[None]:
     """Let the first worker do its imports while a command does its own and checks its inputs."""
     process = WorkerProcess()
-    process.import_slide_assay()
+    process.import_modules(modules)
     _started_early.append(process)
     try:
         yield

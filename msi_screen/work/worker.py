@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from msi_core.errors import describe
@@ -28,9 +29,9 @@ def prepare(parent_pid: int) -> None:
     threading.Thread(target=_end_with_parent, args=(parent_pid,), daemon=True).start()
 
 
-def import_slide_assay() -> None:
-    """What the first slide would otherwise wait for."""
-    for module in ("msi_screen.work.tasks", "wsi_msi.scorer", "msi_core.compiled_network"):
+def import_modules(modules: Iterable[str]) -> None:
+    """What the first task would otherwise wait for."""
+    for module in modules:
         importlib.import_module(module)
 
 

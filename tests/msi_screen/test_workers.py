@@ -1,6 +1,7 @@
 import os
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -94,7 +95,7 @@ def test_only_the_workers_that_a_stage_can_use_start_and_they_share_the_cores():
 
 @pytest.mark.parametrize(("asked", "started"), [(None, 4), (8, 8)])
 def test_unasked_no_more_workers_start_than_memory_holds(monkeypatch, asked, started):
-    monkeypatch.setattr("distributed.system.memory_limit", lambda: 3_000_000_000)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=3_000_000_000))
     monkeypatch.setattr("msi_screen.work.local.take_process", object)
     workers = LocalWorkers(cores=16, device="cpu", timeout_s=60, processes=asked)
     assert workers.make_room(100) == started
