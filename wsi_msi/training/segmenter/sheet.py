@@ -9,7 +9,7 @@ from PIL import Image
 
 from msi_core.errors import InputError, describe, refuse_faults
 from msi_core.fingerprint import digest, seed_from, sha256_file
-from msi_core.tables import Row, Table, read_table
+from msi_core.tables import Row, Table, is_missing, read_table
 from wsi_msi.reading.picture import on_white
 from wsi_msi.segmenter.segment import Region
 from wsi_msi.training.segmenter.images import UNLABELLED, Example, Pixels
@@ -52,7 +52,7 @@ def read_dataset(sheet: Path, test_share: float, seed: int) -> Dataset:
 
     # In order of content, so that the order of rows and the names of files change nothing.
     entries.sort(key=lambda entry: (entry.image_checksum, entry.mask_checksum))
-    if "split" in table.columns:
+    if any(entry.split for entry in entries):
         held_out = [entry.split == "test" for entry in entries]
     else:
         cases = sorted({entry.case for entry in entries}, key=lambda case: seed_from(seed, case))
@@ -87,14 +87,14 @@ def _read_row(table: Table, row: Row) -> _Entry:
     image_file, mask_file = table.file(row, "image"), table.file(row, "mask")
     if image_file is None or mask_file is None:
         raise InputError("it needs both an image and a mask")
-    split = row["split"].lower()
+    split = "" if is_missing(row["split"]) else row["split"].lower()
     if split not in ("train", "test", ""):
         raise InputError(f"split '{row['split']}' must be train, test or blank")
     rgb, mask = _read_rgb(image_file), _read_mask(mask_file)
     if mask.shape != rgb.shape[:2]:
         raise InputError(f"{mask_file.name} is not of the size of {image_file.name}")
     checksum = sha256_file(image_file)
-    case = row["case_id"] or checksum
+    case = row.identifier("case_id") or checksum
     return _Entry(Example(rgb, mask), checksum, sha256_file(mask_file), case, split, row.line)
 
 

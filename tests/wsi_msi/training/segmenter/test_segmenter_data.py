@@ -145,3 +145,17 @@ def test_a_bad_sheet_is_refused_by_row(tmp_path, rows, message):
     sheet.write_text(f"image,mask,case_id,split\n{rows}\n")
     with pytest.raises(InputError, match=message):
         read_dataset(sheet, 0.2, 0)
+
+
+@pytest.mark.parametrize("blank", ["", "NA"])
+def test_a_blank_split_column_leaves_the_split_to_the_settings(tmp_path, blank):
+    sheet = write_segmenter_sheet(tmp_path, cases="abcde")
+    header, *rows = sheet.read_text().splitlines()
+    sheet.write_text("\n".join([f"{header},split", *(f"{row},{blank}" for row in rows)]))
+    assert len(read_dataset(sheet, 0.4, 0).test) == 2
+
+
+def test_missing_or_spoilt_ids_do_not_merge_cases(tmp_path):
+    assert len(read_dataset(write_segmenter_sheet(tmp_path, cases=["NA"] * 5), 0.4, 0).test) == 2
+    with pytest.raises(InputError, match=r"row 2.*as text"):
+        read_dataset(write_segmenter_sheet(tmp_path, cases=["1.2E+11", "b"]), 0.4, 0)
