@@ -41,7 +41,7 @@ from wsi_msi.training.segmenter.images import (
     to_rgb,
 )
 
-STROKES_A_COLOUR = 24
+STROKES_A_COLOUR = 72
 INKED_FROM_SHARE, BLOODY_FROM_SHARE = 0.1, 0.25
 CLEAR_OF_INK_PX = 8
 
@@ -123,7 +123,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("bundle", nargs="?", default="segmenter")
-    parser.add_argument("--seed", type=int, default=31)
+    parser.add_argument("--seed", type=int, default=503)
     arguments = parser.parse_args()
     model = Segmenter(open_bundle(arguments.bundle, "segmenter"), Compute(threads=1, device="cpu"))
     tiles: dict[str, list[bool]] = defaultdict(list)

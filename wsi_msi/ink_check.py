@@ -25,6 +25,7 @@ _WINDOW_CELLS = 11  # fits well within a fine pen's stroke of 0.2 mm
 _HALO_CELLS = 4  # a stroke's edge is out of focus, and fades over about this distance
 # At a tile's edge, so few cells with this share of ink's tint are reason to look beyond it.
 _SUSPECT_CELLS, _SUSPECT_SHARE = 8, 0.8
+_BEYOND_USUAL = 1.5
 _LOG = np.log(np.arange(256, dtype=np.float32).clip(1))
 
 
@@ -34,7 +35,7 @@ class InkCheck:
 
     glass: Triple
     warmth: float
-    """How much more blue than red its tissue usually absorbs. Ink must go beyond that."""
+    """How much more blue than red its tissue usually absorbs. Ink must go well beyond that."""
 
     def finds_ink(self, slide: Slide, box: Level0Box, tile: Rgb) -> bool:
         """Whether marker lies on or just beside this tile, whose pixels have been read."""
@@ -65,18 +66,21 @@ class InkCheck:
         """How far each window's palest colour is from any mix of H&E. From 1 on, it is ink."""
         inner = slice(_WINDOW_CELLS // 2, -(_WINDOW_CELLS // 2))
         palest = cv2.dilate(cells, np.ones((_WINDOW_CELLS,) * 2, np.uint8))[inner, inner]
+        # JPEG's ringing can outshine tinted glass in one channel, which is no colour.
         red, green, blue = (
-            math.log(lamp) - light
+            np.maximum(math.log(lamp) - light, 0)
             for lamp, light in zip(self.glass, cv2.split(cv2.LUT(palest, _LOG)), strict=True)
         )
         # Both dyes absorb green most, and differ little between red and blue unless they are deep.
         magenta, warmth = green - red, blue - red
         leeway = 0.3 * np.maximum(magenta, 0)
-        too_warm = (warmth - max(self.warmth, 0)) / np.maximum(leeway, 0.15)
-        too_cold = (min(self.warmth, 0) - warmth) / (leeway + 0.12)
+        usual = _BEYOND_USUAL * self.warmth
+        too_warm = warmth / np.maximum(leeway, max(0.15, usual))
+        too_cold = -warmth / np.maximum(leeway + 0.12, -usual)
         as_red = np.minimum(too_warm, magenta / 0.1)  # old mountant is warm too, but yellow
         as_green = -magenta / 0.1
-        return np.asarray(np.maximum(np.maximum(as_red, too_cold), as_green))
+        as_grey = (np.minimum(red, blue) - 3 * np.maximum(magenta, 0)) / 0.2
+        return np.asarray(np.maximum.reduce([as_red, too_cold, as_green, as_grey]))
 
 
 def usual_warmth(density: Floats) -> float:

@@ -23,11 +23,13 @@ INKS = {
 }
 
 
-def fates(path, pixels, ink_cover):
+def fates(path, pixels, ink_cover, **options):
     """Each tile's share under ink, and whether it is dropped for that, if the mask shows none."""
-    with open_slide(write_tiff(path, pixels, 1.0)) as slide:
+    with open_slide(write_tiff(path, pixels, 1.0, **options)) as slide:
         overview = slide.overview(8)
-        mask = np.where(overview.rgb[..., 1] < 225, Region.TISSUE, 0).astype(np.uint8)
+        mask = np.where(overview.rgb[..., 1] < 0.92 * pixels[0, 0, 1], Region.TISSUE, 0).astype(
+            np.uint8
+        )
         plan = plan_grid(slide, overview, mask, RULES)
         sample = draw_sample(slide, plan, RULES, len(plan.coords), TileWork(lambda tiles: tiles))
     boxes = [Frame(1, 1).from_level0(tile_box(corner, 128)) for corner in plan.coords]
@@ -38,7 +40,7 @@ def fates(path, pixels, ink_cover):
 
 def dotted(pixels, colour, centre):
     dot = cv2.circle(np.zeros(pixels.shape[:2], np.float32), centre, 130, 1, cv2.FILLED)
-    light = np.power(INKS[colour], cv2.GaussianBlur(dot, (0, 0), 8)[..., None])
+    light = np.power(colour, cv2.GaussianBlur(dot, (0, 0), 8)[..., None])
     return np.rint(pixels * light).astype(np.uint8), dot
 
 
@@ -51,7 +53,7 @@ def assert_only_ink_is_dropped(path, pixels, colour, centre):
     assert not dropped[near == 0].any()
 
 
-@pytest.mark.parametrize("colour", INKS)
+@pytest.mark.parametrize("colour", INKS.values(), ids=INKS)
 def test_a_faint_dot_on_tissue_is_not_scored(tmp_path, colour):
     drawn = scene(mpp=1.0)
     depth = cv2.distanceTransform(drawn.tissue.astype(np.uint8), cv2.DIST_L2, 3)
@@ -68,7 +70,7 @@ def test_tissue_without_gaps_is_not_ink_if_the_whole_slide_has_its_colour(tmp_pa
 
 
 @pytest.mark.external
-@pytest.mark.parametrize("colour", INKS)
+@pytest.mark.parametrize("colour", [*INKS.values(), (0.68, 0.68, 0.7)])
 def test_a_faint_dot_on_real_skin_is_not_scored(shared_data, tmp_path, colour):
     with open_slide(shared_data / "slides/skin-aperio-20x.svs") as slide:
         pixels = slide.overview(1.0).rgb
@@ -83,4 +85,15 @@ def test_real_blood_and_muscle_made_vivid_by_a_profile_are_not_ink(shared_data, 
     vivid = cv2.subtract(pixels[..., 0], pixels[..., 1]) > 130
     shares, _, dropped = fates(tmp_path / "a.tif", pixels, vivid)
     assert (shares > 0.25).sum() >= 5
+    assert not dropped.any()
+
+
+@pytest.mark.external
+@pytest.mark.parametrize("tint", [(1, 0.96, 0.85), (0.85, 0.92, 1)])
+def test_a_tinted_scan_saved_as_jpeg_is_not_ink(shared_data, tmp_path, tint):
+    with open_slide(shared_data / "slides/core-gt450-40x.tiff") as slide:
+        pixels = np.uint8(slide.read(Level0Box(8000, 5500, 7790, 7790), 2048, 2048) * tint)
+    jpeg = {"compression": "jpeg", "compressionargs": {"level": 85}}
+    _, scored, dropped = fates(tmp_path / "a.tif", pixels, pixels[..., 0], **jpeg)
+    assert scored.sum() > 50
     assert not dropped.any()
