@@ -92,7 +92,8 @@ class Examiner:
         if not refusal:
             sample = draw_sample(slide, plan, self.preprocessing, self.rules.size, work)
         lost = Counter(sample.dropped.values())
-        require_readable(lost[Drop.UNREADABLE], sample.examined - lost[Drop.UNREADABLE])
+        unreadable = lost[Drop.UNREADABLE]
+        require_readable(unreadable, sample.examined - unreadable, "the model's tiles")
         usable_tiles = len(plan.coords) * len(sample.results) / max(sample.examined, 1)
         # Every tile of the plan was taken for tissue, so one that read as glass is a loss too.
         lost_share = 1 - usable_tiles / max(len(plan.coords) + plan.inked_tissue, 1)
@@ -195,12 +196,14 @@ def region_areas_mm2(
     return float(tissue * pixel_mm2), float(marker * pixel_mm2)
 
 
-def require_readable(unreadable: int | np.integer, readable: int | np.integer) -> None:
+def require_readable(
+    unreadable: int | np.integer, readable: int | np.integer, what: str = "what may be tissue"
+) -> None:
     """Fail a slide of which too much cannot be decoded."""
     share = unreadable / max(unreadable + readable, 1)
     if share > MOST_UNREADABLE:
         raise InputError(
-            f"the file is damaged: {share:.0%} of what may be tissue cannot be decoded, "
+            f"the file is damaged: {share:.0%} of {what} cannot be decoded, "
             f"and the limit is {MOST_UNREADABLE:.0%}; copy or scan it again"
         )
 
