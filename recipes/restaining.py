@@ -194,7 +194,8 @@ def scanned_elsewhere(
         density[fat] *= rng.uniform(0.02, 0.2)
     # Tissue without any dye is not as clear as glass, and stray light greys the darkest colours.
     density += log_uniform(0.003, 0.06, rng) * rng.lognormal(0, 0.1, 3)
-    stray_light = rng.uniform(0, 0.08)
+    washed_out = rng.random() < 0.1
+    stray_light = rng.uniform(0, 0.75 if washed_out else 0.08)
     density = -np.log(stray_light + (1 - stray_light) * np.exp(-density))
     density += rng.normal(0, 0.003, 3) + rng.normal(0, rng.uniform(0, 0.012), density.shape)
     # The last pixel is the glass.

@@ -26,6 +26,7 @@ from msi_core import atomic
 from msi_core.bundle import open_bundle
 from msi_core.runtime import Compute
 from wsi_msi.segmenter.segment import Region, Segmenter
+from wsi_msi.slide import open_slide
 from wsi_msi.stain_check import tissue_density
 from wsi_msi.stain_model import Floats, StainModel, Verdict, colour_features
 from wsi_msi.training.segmenter.images import Pixels, faded
@@ -42,6 +43,7 @@ VARIANTS = {HE: 40, IHC: 200, OTHER: 60}
 RESTAININGS = dict.fromkeys(restaining.STAINS, 0.5) | {HE: 10}
 RESTAININGS |= dict.fromkeys(["negative IHC", "DAB IHC", "red IHC", "PIN-4"], 4)
 PARTS, PART_PX, PART_SAMPLES = 8, 60, 500
+SLIDE_WEIGHT = 12
 FOLDS = 5
 NETWORKS, UNITS, EPOCHS = 3, 96, 20
 TILES_A_CASE, TILE_SIDE_PX = 6, 32  # 256 µm at the segmenter's 8 µm a pixel
@@ -78,13 +80,20 @@ class Reader:
         self._correction: ImageCms.ImageCmsTransform = scanner_correction(data)
         self._rng = np.random.default_rng(0)
 
-    def read(self, path: Path) -> Overview:
+    def read_picture(self, path: Path) -> Overview:
         stored = np.array(Image.open(path).convert("RGB"))
         if path.parent.name in ("no-pen", "not-he"):
             for part in VIEWER_PARTS:
                 stored[part] = 255
         # Averaging would blend the colours, which are already coarser than a slide's.
-        stored = stored[::2, ::2].copy()
+        return self._read(path, stored[::2, ::2].copy())
+
+    def read_slide(self, path: Path) -> Overview:
+        """These few weigh more: no other picture is at the scale at which slides are judged."""
+        with open_slide(path) as slide:
+            return self._read(path, slide.overview(self._segmenter.mpp).rgb, SLIDE_WEIGHT)
+
+    def _read(self, path: Path, stored: Pixels, weight: int = 1) -> Overview:
         pictures = {
             "as stored": stored,
             "ICC-corrected": np.asarray(self._correction.apply(Image.fromarray(stored))),
@@ -96,7 +105,8 @@ class Reader:
         if kind_of(path) == MAGENTA or versions["as stored"] is None:
             return Overview(path, versions, [])
         parts = list(self._parts(stored, masks["as stored"]))
-        return Overview(path, versions, self._variants(kind_of(path), parts))
+        variants = [each for _ in range(weight) for each in self._variants(kind_of(path), parts)]
+        return Overview(path, versions, variants)
 
     def read_tiles(self, folder: Path) -> Overview:
         """A case's tiles. Overviews are too coarse to show how the dyes part at a slide's scale."""
@@ -250,7 +260,8 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
     reader = Reader(arguments.data)
-    pictures = [reader.read(path) for path in sorted(arguments.data.glob("overviews/*/*"))]
+    pictures = [reader.read_picture(path) for path in sorted(arguments.data.glob("overviews/*/*"))]
+    pictures += [reader.read_slide(path) for path in sorted(arguments.data.glob("slides/*"))]
     pictures += [reader.read_tiles(path) for path in sorted(arguments.data.glob("crc-tiles/*/"))]
     atomic.write_text(arguments.out, fit(pictures).model_dump_json() + "\n")
     measure(pictures)

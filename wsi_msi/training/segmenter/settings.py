@@ -19,14 +19,18 @@ class SegmenterSettings(Record):
     crops_per_step: int = Field(8, ge=2)
     crop_px: int = Field(128, ge=32, le=1024, multiple_of=16)
     learning_rate: PositiveFloat = 0.004
+    start_share: float = Field(0, ge=0, lt=1)
+    """The share of `start_from` that is mixed back into the trained weights."""
     marker_bias: float = Field(0, ge=-5, le=5)
     """Added to marker's log odds after training: more finds more ink, and loses more tissue."""
+    background_bias: float = Field(0, ge=-5, le=5)
+    """The same for background: less keeps more faint tissue and ink, and more dirt."""
     window_px: int = Field(512, ge=128, le=1024, multiple_of=16)
     """The side of the windows in which the model will see an image."""
     int8: bool = True
     """Ship an int8 graph too, if its masks agree with float32 on training images."""
     test_share: float = Field(0.2, ge=0, lt=1)
-    """The share of cases kept out of training, if the sheet has no `split` column."""
+    """The share of cases kept out of training, if no row of the sheet has a `split`."""
     seed: NonNegativeInt = 0
     device: Device = "auto"
     precision: Precision = "auto"

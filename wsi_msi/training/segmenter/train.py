@@ -52,8 +52,12 @@ def train_segmenter(
     unet.to(memory_format=torch.channels_last)  # a third faster
     fit(unet, task, settings.loop(), checkpoint=checkpoint, optimizer=Muon, progress=progress)
     unet.to(memory_format=torch.contiguous_format)
+    if start:
+        _mix_in(unet, _initial_unet(start, settings.seed), settings.start_share)
     with torch.no_grad():
-        unet.get_parameter("segmentation_head.0.bias")[Region.MARKER] += settings.marker_bias
+        biases = unet.get_parameter("segmentation_head.0.bias")
+        biases[Region.MARKER] += settings.marker_bias
+        biases[Region.BACKGROUND] += settings.background_bias
 
     with atomic.atomic_folder(out) as folder:
         network, agreement = export_segmenter(unet, task.crops, folder, settings)
@@ -74,6 +78,14 @@ def _initial_unet(start: Bundle | None, seed: int) -> nn.Module:
     if start:
         load_weights(unet, NetworkFiles.of(start.folder).weights)
     return unet
+
+
+def _mix_in(unet: nn.Module, start: nn.Module, share: float) -> None:
+    """A mean of the two keeps much of what was learnt, and does better on other labs' slides."""
+    before = start.state_dict()
+    for name, weights in unet.state_dict().items():
+        if weights.is_floating_point():
+            weights.lerp_(before[name].to(weights.device), share)
 
 
 def _card(name: str, trained_on: int, figures: Figures) -> str:

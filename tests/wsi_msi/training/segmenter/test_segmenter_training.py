@@ -1,6 +1,7 @@
 import pytest
 import segmentation_models_pytorch as smp
 import torch
+from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 from msi_core.bundle import NetworkFiles, open_bundle
@@ -74,3 +75,21 @@ def test_an_existing_model_is_never_overwritten(tmp_path):
     sheet = write_segmenter_sheet(tmp_path, cases="a")
     with pytest.raises(InputError, match="already exists"):
         train_segmenter(sheet, tmp_path, SegmenterSettings())
+
+
+def test_a_share_of_the_starting_weights_is_mixed_back_in(tmp_path):
+    sheet = write_segmenter_sheet(tmp_path, cases="ab")
+
+    def head_of(bundle):
+        return load_file(NetworkFiles.of(bundle.folder).weights)["segmentation_head.0.weight"]
+
+    def change(share):
+        settings = SegmenterSettings(
+            **QUICK, start_from="segmenter", start_share=share, steps_per_epoch=2, int8=False
+        )
+        bundle, _ = train_segmenter(sheet, tmp_path / f"mixed-{share}", settings)
+        return head_of(bundle) - head_of(open_bundle("segmenter"))
+
+    whole = change(0)
+    assert whole.abs().max() > 1e-3
+    torch.testing.assert_close(change(0.75), whole / 4)
