@@ -77,7 +77,9 @@ class Examiner:
             plan = plan_grid(slide, overview, mask, self.preprocessing)
         tissue_mm2, marker_mm2 = region_areas_mm2(mask, slide.size, slide.mpp)
         require_readable(np.count_nonzero(overview.damaged), np.count_nonzero(mask))
-        stain = judge_stain(overview.rgb, mask, slide.hints)
+        stain = judge_stain(
+            overview.rgb, mask, slide.hints, file_denies_he=slide.header.other_stain
+        )
 
         sample = Sample()
         refusal = self._too_coarse(slide)

@@ -30,7 +30,13 @@ class StainJudgement:
     """It is refused but may be H&E, so its case cannot be called low risk."""
 
 
-def judge_stain(rgb: Rgb, mask: NDArray[np.uint8], hints: SlideHints = _NO_HINTS) -> StainJudgement:
+def judge_stain(
+    rgb: Rgb,
+    mask: NDArray[np.uint8],
+    hints: SlideHints = _NO_HINTS,
+    *,
+    file_denies_he: bool = False,
+) -> StainJudgement:
     """Judge an sRGB overview with its mask of Region values.
 
     A bright slide without tissue gives no evidence against H&E: refuse it for its lack of tissue.
@@ -39,6 +45,8 @@ def judge_stain(rgb: Rgb, mask: NDArray[np.uint8], hints: SlideHints = _NO_HINTS
         return _not_he("the image is dark-field, as in fluorescence", dark_field=True)
     if hints.other_stain:
         return _not_he(f"the sheet gives it as {hints.other_stain}")
+    if file_denies_he and not hints.known_he:
+        return _not_he("its DICOM header names another")
     density = tissue_density(rgb, mask)
     if len(density) < _LEAST_TISSUE_PIXELS:
         return StainJudgement(is_he=True, faded=False, reason="")

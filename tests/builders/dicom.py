@@ -98,6 +98,19 @@ def write_instance(
     return path
 
 
+def stained_with(*substances):
+    """The attribute that holds one step of staining. A name in a list is given as a code."""
+    using = [_item(CodeValue="424361007", CodingSchemeDesignator="SCT")]
+    items = [
+        _item(ConceptNameCodeSequence=using, TextValue=name)
+        if isinstance(name, str)
+        else _item(ConceptNameCodeSequence=using, ConceptCodeSequence=[_item(CodeMeaning=name[0])])
+        for name in substances
+    ]
+    step = _item(SpecimenPreparationStepContentItemSequence=items)
+    return {"SpecimenDescriptionSequence": [_item(SpecimenPreparationSequence=[step])]}
+
+
 def _place(row, column):
     position = _item(
         RowPositionInTotalImagePixelMatrix=row * TILE_PX + 1,

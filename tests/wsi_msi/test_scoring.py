@@ -11,6 +11,7 @@ from msi_core.bundle import open_bundle
 from msi_core.errors import InputError
 from msi_core.pooling import Bag, sigmoid
 from msi_core.runtime import Compute
+from tests.builders.dicom import stained_with, write_series
 from tests.builders.runs import respecified
 from tests.builders.slide_models import TINY_PREPROCESSING
 from tests.builders.slides import damage_tiles, fault_of, scene, slide_file, write_tiff
@@ -249,6 +250,24 @@ def test_a_doubtful_stain_leaves_tissue_unscored(score, tmp_path, monkeypatch):
         monkeypatch.setattr(StainModel, "log_odds", lambda *_, odds=log_odds: odds)
         result, _ = score(slide_file(tmp_path / f"{log_odds}.svs"))
         assert (result.cause, result.bag, result.tissue_unscored) == ("not_he", None, unscored)
+
+
+@pytest.mark.parametrize(
+    ("substances", "known_he", "cause"),
+    [
+        ((["periodic acid Schiff stain"], ["hematoxylin stain"]), False, "not_he"),
+        (("PAS",), False, "not_he"),
+        (("PAS",), True, None),
+        ((["alcian blue 8GX stain"], ["water soluble eosin stain"]), False, None),
+        ((["hematoxylin stain"],), False, None),
+        (("",), False, None),
+    ],
+)
+def test_a_dicom_header_can_name_another_stain(score, tmp_path, substances, known_he, cause):
+    files = write_series(tmp_path / "series", scene().pixels, **stained_with(*substances))
+    result, _ = score(files[0], known_he=known_he)
+    assert result.cause == cause
+    assert "PAS" not in result.reason
 
 
 def test_macenko_undoes_a_change_of_stain_and_leaves_glass():

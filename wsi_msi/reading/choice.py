@@ -1,6 +1,7 @@
 """Chooses the reader for a file."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import openslide
@@ -30,7 +31,11 @@ def open_source(path: Path) -> Source:
     if path.suffix.lower() == ".mrxs" and not companions(path):
         raise InputError(f"its pixels belong in a folder '{path.stem}' beside it; copy that too")
     if is_dicom(path):
-        return _unless_truncated(_open_dicom(path))
+        from wsi_msi.reading.dicom_stain import states_another_stain  # slow to import
+
+        series = _unless_truncated(_open_dicom(path))
+        series.header = replace(series.header, other_stain=states_another_stain(path))
+        return series
     vendor = openslide.OpenSlide.detect_format(path)
     if signature in _TIFF_SIGNATURES and vendor in _PLAIN_TIFF_VENDORS:
         try:

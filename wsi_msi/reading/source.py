@@ -38,6 +38,8 @@ class Header:
     """The part of the canvas that holds pixels, where the format says."""
     background: tuple[int, int, int] = WHITE
     synthetic: bool = False
+    other_stain: bool = False
+    """The file itself says that it is not H&E."""
     ready_tiles: tuple[PixelBox, ...] = ()
     """Where each tile lies, if this is a folder of tiles and not a scan."""
 
