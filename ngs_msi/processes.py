@@ -33,10 +33,13 @@ def read_each[T, Item](
 
     With `workers`, htslib never runs in this process. Without, it is the caller that needs
     guarding, as a worker does, and up to `processes` are started only for speed.
+    A daemon, such as a worker of `multiprocessing.Pool`, may start none, so it reads by itself.
     """
+    if multiprocessing.current_process().daemon:
+        return map(read, items)
     if workers:
         return _on_workers(read, items, workers)
-    if min(processes, len(items)) == 1 or multiprocessing.current_process().daemon:
+    if min(processes, len(items)) == 1:
         return map(read, items)
     return _on_own_pool(read, items, processes)
 
