@@ -7,7 +7,7 @@ import csv
 import itertools
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from pathlib import Path
 from msi_core.atomic import atomic_file
 from msi_core.disk_names import DiskNames
 from msi_core.errors import InputError, refuse_faults
+from msi_core.footers import is_decoration, may_label_a_total, totals
 from msi_core.grids import DELIMITERS, UNCALCULATED, Grid, Limits, Reformatted, text_grids
 from msi_core.headers import COMMENT_MARKS, Names, bare_key, find_header, rows_under
 from msi_core.numerals import NUMBER, decimal_signs, doubtful_sign, parse_number
@@ -33,8 +34,7 @@ _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _SPOILT_ID = re.compile(
     rf"\d([.,]\d+)?[Ee]\+\d\d|\d\d?-{_MONTH}|{_MONTH}-\d\d|#(REF!|VALUE!|NAME\?|NUM!|DIV/0!)"
 )
-_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
-_FENCE = "```"  # ends a table that was copied from Markdown
+_FOOTER_ROWS = 5
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 # Spreadsheets run a cell that starts like this; a leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -159,6 +159,7 @@ def read_table(
     path: Path,
     known: Collection[str],
     *,
+    ids: Sequence[str] = (),
     aliases: Mapping[str, str] | None = None,
     chosen: Mapping[str, str] | None = None,
     faults: list[str] | None = None,
@@ -168,6 +169,7 @@ def read_table(
 
     Args:
         known: The columns that are looked for. The header is the row that names most of them.
+        ids: Those that say whose a row is, foremost first. By default, all in their order.
         aliases: The column for other headers. One applies only if that column is absent.
         chosen: The user's own header for a column. It wins over any other.
         faults: Gathers the faults of the header and rows, for a caller that will refuse the
@@ -188,11 +190,14 @@ def read_table(
         if len(places) > 1
     ]
     lines, flat = _body(rows_under(path, header, names), len(header.cells), found)
+    columns = names.columns(header.cells)
+    id_places = [columns[name] for name in ids or known if name in columns]
+    found += _total_faults(lines, flat, len(header.cells), id_places)
     if faults is None:
         refuse_faults(path, found)
     cells = {
         name: [_read(cell) if "'" in cell else cell for cell in flat[place :: len(header.cells)]]
-        for name, place in names.columns(header.cells).items()
+        for name, place in columns.items()
     }
     return Table(path, cells, lines, header.cells, "," if header.grid_name == ";" else ".")
 
@@ -224,27 +229,37 @@ def _body(rows: Grid, width: int, faults: list[str]) -> tuple[list[int], list[st
     lines: list[int] = []
     flat: list[str] = []
     for line, cells in rows:
-        if not "".join(cells).strip("-") or _is_comment(cells):  # blank, or a rule of dashes
+        if is_decoration(cells) or _is_comment(cells):
             continue
         if problem := _row_problem(cells, width):
             faults.append(f"row {line} {problem}")
             continue
         lines.append(line)
         flat += cells if len(cells) == width else (cells + [""] * width)[:width]
-    if lines and _is_total(flat[-width:]):
-        faults.append(f"row {lines[-1]} ('{flat[-width]}') seems to sum up the others; delete it")
     return lines, flat
 
 
 def _is_comment(cells: list[str]) -> bool:
     """A row with a second cell may be data, even if its ID starts like a comment."""
-    is_marked = cells[0].startswith(COMMENT_MARKS) or cells[0] == _FENCE
-    return is_marked and not any(cells[1:])
+    return cells[0].startswith(COMMENT_MARKS) and not any(cells[1:])
 
 
-def _is_total(cells: list[str]) -> bool:
-    only_numbers = all(is_missing(cell) or parse_number(cell) is not None for cell in cells[1:])
-    return only_numbers and bool(_TOTAL.fullmatch(cells[0]))
+def _total_faults(lines: list[int], flat: list[str], width: int, id_places: list[int]) -> list[str]:
+    order = list(dict.fromkeys([*id_places, *range(width)]))
+
+    def suspects() -> Iterator[tuple[int, list[str]]]:
+        for row, foremost in enumerate(flat[order[0] :: width]):
+            if is_missing(foremost) or may_label_a_total(foremost):
+                cells = (flat[row * width + place] for place in order)
+                if filled := [cell for cell in cells if not is_missing(cell)]:
+                    yield lines[row], filled
+
+    return [
+        f"row {line} ('{label}') seems to sum up the others; delete it, or give a case another ID"
+        for line, label in totals(suspects(), max(lines, default=0))
+        # Without IDs, `total` may be a kind of resection, unless it is new and near the end.
+        if id_places or (line in lines[-_FOOTER_ROWS:] and flat.count(label) == 1)
+    ]
 
 
 def _row_problem(cells: list[str], width: int) -> str | None:

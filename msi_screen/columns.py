@@ -6,6 +6,8 @@ from msi_core.headers import column_key
 from msi_core.tables import is_missing
 
 FILE_COLUMNS = ("slide", "slide_id", "tiles", "tumor_bam", "normal_bam")
+ID_COLUMNS = ("case_id", "patient_id", *FILE_COLUMNS)
+"""Those that say whose a row is, foremost first."""
 COLUMNS = (
     *("case_id", *FILE_COLUMNS, "label", "mpp", "patient_id", "block", "benign"),
     *("tumor_percent", "outside_result", "outside_method"),

@@ -15,7 +15,7 @@ from msi_core.numerals import parse_number
 from msi_core.tables import Row, Table, is_missing, read_table
 from msi_core.text import plain_text
 from msi_screen.cases import Case, SlideEntry
-from msi_screen.columns import ALIASES, COLUMNS, FILE_COLUMNS, NAMEABLE, PURITY
+from msi_screen.columns import ALIASES, COLUMNS, FILE_COLUMNS, ID_COLUMNS, NAMEABLE, PURITY
 from msi_screen.slide_lookup import SlideLookup
 from wsi_msi.formats import slide_id_of
 from wsi_msi.identity import slide_in_folder
@@ -119,7 +119,13 @@ class _Sheet:
     ) -> None:
         self.faults: list[str] = []
         self.table: Table = read_table(
-            path, NAMEABLE, aliases=ALIASES, chosen=chosen, faults=self.faults, limits=LIMITS
+            path,
+            NAMEABLE,
+            ids=ID_COLUMNS,
+            aliases=ALIASES,
+            chosen=chosen,
+            faults=self.faults,
+            limits=LIMITS,
         )
         self._chosen = chosen
         self._slide_folder = slide_folder

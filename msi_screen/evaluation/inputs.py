@@ -71,7 +71,7 @@ def read_scored_table(path: Path, columns: Columns) -> ScoredTable:
     """Refuses a table with a faulty label or score, or without a scored case of each class."""
     needed = [columns.label, columns.score, columns.patient, columns.weight, *columns.others]
     faults: list[str] = []
-    table = _read(path, [column for column in needed if column], CLINICAL, faults)
+    table = _read(path, [column for column in needed if column], CLINICAL, faults, columns.patient)
     labels = table.parsed(columns.label, _label, faults)
     scores = _scores(table, columns.score, faults)
     # A row that names no patient is known by its case, and failing that stands alone.
@@ -117,9 +117,16 @@ def read_second_scores(scored: ScoredTable, column: str, path: Path | None) -> F
     return np.append(scores, np.nan)[places]
 
 
-def _read(path: Path, needed: Sequence[str], optional: Collection[str], faults: list[str]) -> Table:
+def _read(
+    path: Path,
+    needed: Sequence[str],
+    optional: Collection[str],
+    faults: list[str],
+    patient: str | None = None,
+) -> Table:
     known = dict.fromkeys([*needed, *_ID_COLUMNS, *optional])
-    table = read_table(path, known, aliases=ALIASES, faults=faults)
+    ids = [*_ID_COLUMNS, patient] if patient else _ID_COLUMNS
+    table = read_table(path, known, ids=ids, aliases=ALIASES, faults=faults)
     if absent := [column for column in dict.fromkeys(needed) if column not in table.cells]:
         present = ", ".join(filter(None, table.header))
         faults.append(

@@ -1,5 +1,6 @@
 import csv
 import math
+import re
 from contextlib import suppress
 
 import pytest
@@ -33,6 +34,9 @@ def values(table):
         "case_id,mpp\n007,0.25\nCase ID,MPP,\n7\n",
         "```csv\ncase_id,mpp\n007,0.25\n7,\n```\n",
         "case_id,mpp\n-------,---\n,-\n007,0.25\n7,\n",
+        "| case_id | mpp |\n|:---|:---:|\n| 007 | 0.25 |\n| 7 | |\n",
+        " case_id | mpp\n---------+-----\n 007 | 0.25\n 7 |\n(2 rows)\n",
+        "case_id,mpp\n===,===\n007,0.25\n7,\n2 rows selected.\nPage 1 of 1,\n",
         "CaseID\tmpp\n007\t0.25\n7\n",
         "Prostate cases, March\n\n# case_id, mpp: exported\ncase_id,mpp\n007,0.25\n,\n\n7,\n",
         'sep=,\n"case_id", "mpp",,\n"007", "0,25",,\ncase_id,mpp,,\n 7 ,\n# the end\n',
@@ -110,6 +114,39 @@ def test_data_is_not_taken_for_a_comment_or_a_header(tmp_path):
 
 def test_a_last_row_with_an_id_is_no_total(tmp_path):
     assert read(tmp_path, "resection,case_id\nPartial,a\nTotal,b\n").lines == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "resection,case_id,mpp\npartial,1001,1\ntotal,1002,1\n",
+        "quality,case_id\ngood,1001\naverage,1002\n",
+        "surname,case_id\nLee,1001\nSum,1002\n",
+        "case_id,mpp\nSum,1\nSD,1\n",
+        "case_id,slide\nTotal-1,1\nSum,2 a.svs\n",
+    ],
+)
+def test_a_real_id_is_no_total(tmp_path, text):
+    assert read(tmp_path, text).lines == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("| case_id | mpp |\n| a | 1 |\n| Total | 1 |", "3"),
+        ("case_id,mpp\na,1\nTotal: 2", "3"),
+        ("case_id,mpp\na,1\nTotal (n=2),", "3"),
+        ("case_id,mpp\na,1\nSum,2 slides", "3"),
+        ("case_id,mpp\na,1\nTotal,1\nPrinted by,LIMS", "3"),
+        ("case_id,mpp\na,1\nMean,1\nSD,0", "34"),
+        ("case_id,mpp\na,1\nSubtotal,1\nb,1", "3"),
+        ("site,case_id,mpp\nx,a,1\nTotal,,", "3"),
+    ],
+)
+def test_totals_are_refused_by_row(tmp_path, text, rows):
+    with pytest.raises(InputError) as refusal:
+        read(tmp_path, text)
+    assert re.findall(r"row (\d) \S.* sum up", str(refusal.value)) == list(rows)
 
 
 @pytest.mark.parametrize("text", ["x\r=1+1", "x\n=1+1", "x\r\n=1+1"])

@@ -312,3 +312,17 @@ def test_tcga_scores(shared_data, tmp_path):
     assert (metrics.n, metrics.patients) == (len(frame), frame.patient.nunique())
     expected = roc_auc_score(frame.msi_status_liu2018 == "MSI-H", frame.mantis)
     assert metrics.auc == pytest.approx(expected)
+
+
+def test_a_summary_row_is_not_scored_as_a_case(run):
+    summaries = [{"case_id": name, "label": 1, "score": 0.2} for name in ("Mean", "SD")]
+    with pytest.raises(InputError, match=r"(?s)row 22 .*sum up.*row 23 .*sum up"):
+        run([*scored_rows(20, 5), *summaries], PLAIN)
+
+
+def test_a_category_named_total_is_scored_in_a_table_without_ids(run):
+    rows = [
+        row | {"resection": "total", "label": int(row["label"] == "MSI-H")}
+        for row in scored_rows(20, 5)
+    ]
+    assert run(rows, ["resection", "label", "score"]).n == 20
