@@ -8,17 +8,15 @@ from msi_screen.exports.score_chart import ScoreChart
 from msi_screen.pages.content import DataTable, KeyFigure, KeyFigures, Picture
 from msi_screen.pages.render import render_page
 from msi_screen.pages.wording import significant
-from msi_screen.runs.views import CaseView
+from msi_screen.runs.views import CaseView, SlideView
 from msi_screen.runs.worklist import Worklist
+from wsi_msi.stored import TILE_SHEET
 
 
 def case_report(worklist: Worklist, view: CaseView, chart: ScoreChart) -> str:
     """The HTML of the report. `chart` is the run's `ScoreChart`."""
     signed = explanation.signature(view)
-    slides = [
-        (slide, _pictures(sources.slide_pictures(worklist, slide), sources.SLIDE_PICTURES))
-        for slide in view.slides
-    ]
+    slides = [(slide, *_slide_pictures(worklist, slide)) for slide in view.slides]
     plots = sources.read_pictures(worklist, view.case.case_id)
     banners = explanation.case_warnings(view)
     running_head = ". ".join([f"Case {view.case.case_id}", *(each.heading for each in banners)])
@@ -40,6 +38,14 @@ def case_report(worklist: Worklist, view: CaseView, chart: ScoreChart) -> str:
         slides=slides,
         plots=_pictures(plots, sources.READ_PICTURES),
     )
+
+
+def _slide_pictures(worklist: Worklist, slide: SlideView) -> tuple[list[Picture], str]:
+    """A slide's pictures, and why its strongest tiles are not among them."""
+    files = sources.slide_pictures(worklist, slide)
+    lacks_tiles = files and slide.result.tiles and TILE_SHEET not in files
+    fault = sources.why_unopened(worklist, slide) if lacks_tiles else ""
+    return _pictures(files, sources.SLIDE_PICTURES), fault
 
 
 def _key_figures(view: CaseView) -> KeyFigures:

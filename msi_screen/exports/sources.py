@@ -101,6 +101,15 @@ def slide_pictures(worklist: Worklist, slide: SlideView) -> dict[str, bytes]:
         return _read_present(Path(scratch), SLIDE_PICTURES)
 
 
+def why_unopened(worklist: Worklist, slide: SlideView) -> str:
+    """What keeps a slide's tiles from being drawn now, if anything does."""
+    try:
+        with open_scored_file(worklist, slide):
+            return ""
+    except InputError as error:
+        return str(error)
+
+
 def read_pictures(worklist: Worklist, case_id: str) -> dict[str, bytes]:
     """Those of READ_PICTURES that there are. A pair that was refused has none."""
     if case_id not in worklist.results.reads:

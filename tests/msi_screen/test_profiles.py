@@ -1,5 +1,6 @@
 """A profile from the settings is part of a result, as the slide's file is."""
 
+import re
 import shutil
 
 import pytest
@@ -31,6 +32,9 @@ def test_colours_that_the_score_never_saw_are_not_shown(home):
     def fault(case_id):
         return of_slide(client, "slide", case_id).json()["fault"]
 
+    def report():
+        return client.get("export", params={"case": "../low", "form": "report"}).text
+
     assert fault("../low") == ""
     for fate, change in {
         "changed": lambda: profile.write_bytes(SECOND),
@@ -40,9 +44,11 @@ def test_colours_that_the_score_never_saw_are_not_shown(home):
         assert f"ICC profile has {fate}" in fault("../low")
         assert fault("high") == ""  # of another scanner
         assert set(slide_pictures(worklist, slide)) == {HEATMAP}
+        assert re.search(f"tiles are not shown: .*ICC profile has {fate}", report())
     profile.write_bytes(FIRST)
     assert fault("../low") == ""
     assert set(slide_pictures(worklist, slide)) == {HEATMAP, TILE_SHEET}
+    assert "not shown" not in report()
 
 
 def test_a_profile_that_changes_under_the_run_gives_no_score(home):
