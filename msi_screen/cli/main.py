@@ -1,12 +1,12 @@
 """The `msi-screen` program: runs a command, and turns errors into messages."""
 
 import gc
-import signal
 import sys
 from contextlib import AbstractContextManager, nullcontext
 
 from msi_core.errors import InputError, MsiError, describe
 from msi_screen.cli.statuses import INTERRUPTED, REFUSED, SOME_INPUT_FAILED
+from msi_screen.cli.stopping import Stopper
 
 _SLIDE_ASSAY = ("msi_screen.work.tasks", "wsi_msi.scorer", "msi_core.compiled_network")
 _WORKERS_NEED = {
@@ -19,8 +19,7 @@ _WORKERS_NEED = {
 def main() -> None:
     """Run the command that the arguments name."""
     gc.set_threshold(2000, 10, 1000)  # an archive's records are many, and none is garbage
-    # A batch system ends a job this way. It gets the same tidy end as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stopper = Stopper()
     try:
         with _head_start_if_useful(sys.argv[1:]):
             from msi_screen.cli.commands import app
@@ -33,7 +32,12 @@ def main() -> None:
         sys.exit(REFUSED if isinstance(error, InputError) else SOME_INPUT_FAILED)
     except KeyboardInterrupt:  # before typer has taken over, or after
         sys.exit(INTERRUPTED)
+    except Exception:
+        if stopper.is_stopping:  # an extension's import turns an interrupt into its own error
+            sys.exit(INTERRUPTED)
+        raise
     finally:
+        stopper.begin()
         # Spares a last walk through all objects. torch's libraries would report those as leaks.
         if "torch" not in sys.modules:
             gc.freeze()

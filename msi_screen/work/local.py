@@ -5,6 +5,7 @@ from concurrent.futures import Future
 
 import psutil
 
+from msi_core.interrupts import uninterrupted
 from msi_core.outcomes import Failed
 from msi_core.runtime import Compute, Device, count_gpus
 from msi_screen.work.process import WorkerProcess, outcome_of, take_process
@@ -37,7 +38,8 @@ class LocalWorkers:
         """Start the processes that so many tasks can use, and return their number."""
         self._at_once = min(tasks, self._most)
         while len(self._processes) < self._at_once:
-            self._processes.append(take_process())
+            with uninterrupted():  # until `close` knows of it
+                self._processes.append(take_process())
         return self._at_once
 
     def submit[T](self, task: Task[T]) -> Future[T | Failed]:
@@ -58,7 +60,8 @@ class LocalWorkers:
         return ""
 
     def close(self) -> None:
-        for process in self._processes:
-            process.stop()
-        for process in self._processes:
-            process.close()
+        with uninterrupted():
+            for process in self._processes:
+                process.stop()
+            for process in self._processes:
+                process.close()

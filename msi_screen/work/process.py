@@ -1,15 +1,16 @@
 """One worker process, which is replaced when it dies. It imports little, so as to start early."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pebble
 from loky.backend import get_context
 
-from msi_core.interrupts import starting_deaf_workers
+from msi_core.interrupts import starting_deaf_workers, uninterrupted
 from msi_core.outcomes import Failed
 from msi_screen.work import worker
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 
 pebble.CONSTS.sleep_unit = 0.02  # closing waits for one such poll, by default of 0.1 s
+
+_START_S = 10.0  # beyond `timeout_s`, so that a short limit does not fail a sound start
 
 _started_early: list[WorkerProcess] = []
 
@@ -32,14 +35,25 @@ class WorkerProcess:
 
     def submit[T](self, task: Task[T], compute: Compute, timeout_s: float) -> Future[T | Failed]:
         if not self._pool.active:
-            self.close()
-            self._pool = _start_pool()
+            with uninterrupted():
+                self.close()
+                self._pool = _start_pool()
         future: Future[T | Failed] = self._pool.schedule(
             worker.perform, [task, compute], timeout=timeout_s
         )
         self.unfinished.add(future)
         future.add_done_callback(self.unfinished.discard)
+        watch = threading.Timer(timeout_s + _START_S, self._stop_unless_begun, [future])
+        watch.daemon = True
+        watch.start()
+        future.add_done_callback(lambda _: watch.cancel())
         return future
+
+    def _stop_unless_begun(self, future: Future[Any]) -> None:
+        """The pool times a task only once its worker has taken it. The next task gets a new one."""
+        if not future.running() and not future.done():
+            self.stop()
+            future.cancel()
 
     def import_modules(self, modules: Sequence[str]) -> None:
         self._pool.schedule(worker.import_modules, [modules])
@@ -49,15 +63,16 @@ class WorkerProcess:
         self._pool.stop()
 
     def close(self) -> None:
-        self.stop()
-        self._pool.join()
+        with uninterrupted():
+            self.stop()
+            self._pool.join()
 
 
 def outcome_of[T](future: Future[T | Failed], timeout_s: float) -> T | Failed:
     """A task's result, or how its process ended."""
     try:
         return future.result()
-    except TimeoutError:
+    except TimeoutError, CancelledError:
         return Failed(f"stopped after {timeout_s:g} s; timeout_s sets that limit")
     except pebble.ProcessExpired as error:
         return Failed(
@@ -71,10 +86,10 @@ def outcome_of[T](future: Future[T | Failed], timeout_s: float) -> T | Failed:
 @contextmanager
 def head_start(modules: Sequence[str]) -> Iterator[None]:
     """Let the first worker do its imports while a command does its own and checks its inputs."""
-    process = WorkerProcess()
-    process.import_modules(modules)
-    _started_early.append(process)
     try:
+        with uninterrupted():
+            _started_early.append(WorkerProcess())
+        _started_early[-1].import_modules(modules)
         yield
     finally:
         while _started_early:

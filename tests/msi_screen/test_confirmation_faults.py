@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import multiprocessing
 import os
 import re
 import resource
@@ -18,6 +19,7 @@ import psutil
 import pysam
 import pytest
 
+from msi_screen.confirmation import confirm
 from ngs_msi.alignments import MAX_DEPTH
 from ngs_msi.loci import MAX_LIST_GB
 from ngs_msi.simulation.panel import make_panel
@@ -162,6 +164,28 @@ def test_ctrl_c_while_the_readers_start(home, tmp_path):
     os.killpg(process.pid, signal.SIGINT)
     assert finish(process)[0] == 130
     assert not files_in(tmp_path)
+
+
+def test_ctrl_c_again_and_again_from_the_first_process_on(home, tmp_path):
+    def hear_ctrl_c():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    process = start(home, PAIR, tmp_path, start_new_session=True, preexec_fn=hear_ctrl_c)
+    while process.poll() is None and not psutil.Process(process.pid).children():
+        time.sleep(0.001)
+    while process.poll() is None:
+        os.killpg(process.pid, signal.SIGINT)
+        time.sleep(0.005)
+    status, errors = finish(process)
+    assert status in (130, -signal.SIGINT) and not errors  # a shell shows both as 130
+    assert not files_in(tmp_path)
+
+
+def test_confirm_works_in_a_process_that_may_have_no_children(home, tmp_path):
+    files = [home / name for name in ("case.tumor.bam", "case.normal.bam", "loci.list")]
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        result = pool.apply(confirm, [*files, tmp_path], {"model": home / "model"})
+    assert result.call == "MSI-H"
 
 
 def wait_for_a_reader(process):

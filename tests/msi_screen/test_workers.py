@@ -105,3 +105,18 @@ def test_a_clusters_numbers_and_switches_are_read_by_type():
     options = {"cores": "8", "nanny": "no", "queue": "no"}
     read = Cluster(kind="slurm", jobs=1, options=options).options
     assert read == {"cores": 8, "nanny": False, "queue": "no"}
+
+
+def test_a_worker_that_freezes_before_its_task_costs_only_that_task(monkeypatch):
+    def freeze(kind):
+        if kind == "frozen":
+            psutil.Process(pid).suspend()
+        monkeypatch.setattr("msi_screen.work.process._START_S", -60 if kind == "frozen" else 0)
+        return Misbehave(kind)
+
+    monkeypatch.setattr("pebble.CONSTS.term_timeout", 0.1)
+    with closing(Dispatcher(RunSettings(workers=1, timeout_s=60), silent)) as dispatcher:
+        ((_, pid),) = dispatcher.each("", ["first"], Misbehave)
+        outcomes = dict(dispatcher.each("", ["frozen", "next"], freeze))
+    assert "stopped after 60 s" in outcomes["frozen"].reason
+    assert isinstance(outcomes["next"], int) and not psutil.pid_exists(pid)
