@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from wsi_msi.geometry import Level0Box, PixelBox, Rgb
 from wsi_msi.settings import Triple
 from wsi_msi.slide import Slide, resize
-
-Floats = NDArray[np.floating]
+from wsi_msi.stain_model import Floats
 
 _GAP_UM = 1
 _COARSEST_MPP = 2.0  # beyond this, the gaps cannot be seen
@@ -73,13 +72,14 @@ class InkCheck:
         )
         # Both dyes absorb green most, and differ little between red and blue unless they are deep.
         magenta, warmth = green - red, blue - red
-        leeway = 0.3 * np.maximum(magenta, 0)
+        eosin = np.maximum(magenta, 0)
+        leeway = 0.3 * eosin
         usual = _BEYOND_USUAL * self.warmth
         too_warm = warmth / np.maximum(leeway, max(0.15, usual))
         too_cold = -warmth / np.maximum(leeway + 0.12, -usual)
         as_red = np.minimum(too_warm, magenta / 0.1)  # old mountant is warm too, but yellow
         as_green = -magenta / 0.1
-        as_grey = (np.minimum(red, blue) - 3 * np.maximum(magenta, 0)) / 0.2
+        as_grey = (np.minimum(red, blue) - 3 * eosin) / 0.2
         return np.asarray(np.maximum.reduce([as_red, too_cold, as_green, as_grey]))
 
 
